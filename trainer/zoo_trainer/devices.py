@@ -1,0 +1,102 @@
+"""Where a task runs, and at which precision."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from zoo_trainer.errors import ZooError, suggest
+from zoo_trainer.options import TrainerOptions
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def map_tensors(value: Any, function: Callable[[Tensor], Tensor]) -> Any:
+    """Rebuild a nest of containers and dataclasses with `function` applied to each tensor."""
+    if isinstance(value, Tensor):
+        return function(value)
+    if isinstance(value, nn.utils.rnn.PackedSequence):  # its batch sizes must stay on the CPU
+        return value.to(function(value.data).device)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*(map_tensors(item, function) for item in value))
+    if isinstance(value, list | tuple):
+        return type(value)(map_tensors(item, function) for item in value)
+    if isinstance(value, Mapping):
+        return {key: map_tensors(item, function) for key, item in value.items()}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = (field.name for field in dataclasses.fields(value) if field.init)
+        return dataclasses.replace(value, **{f: map_tensors(getattr(value, f), function) for f in fields})
+    return value
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def choose_device(name: str) -> torch.device:
+    several = int(os.environ.get("WORLD_SIZE", 1)) > 1
+    if name == "auto":
+        mps = torch.backends.mps.is_available() and not several  # MPS has no collectives
+        name = "cuda" if torch.cuda.is_available() else "mps" if mps else "cpu"
+    kind, _, number = name.partition(":")
+    if kind not in ("cpu", "cuda", "mps") or not (number.isdigit() or not number):
+        raise ZooError(f"Unknown device '{name}'.{suggest(kind, ['auto', 'cpu', 'cuda', 'mps'])}")
+    if kind == "mps" and not torch.backends.mps.is_available():
+        raise ZooError("This machine has no MPS device. Use --device cpu.")
+    if kind != "cuda":
+        return torch.device(kind)
+    index = int(number or 0) + int(os.environ.get("LOCAL_RANK", 0))
+    if index >= torch.cuda.device_count():
+        raise ZooError(
+            f"cuda:{index} was asked for, but PyTorch sees {torch.cuda.device_count()} CUDA devices. "
+            "Use fewer --devices, or --device cpu."
+        )
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+class Placement:
+    def __init__(self, options: TrainerOptions) -> None:
+        self.device = choose_device(options.device)
+        self._options = options
+        precision = options.precision
+        if precision == "auto" and self.device.type == "cuda":
+            precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        self.precision = "fp32" if precision == "auto" else precision
+
+    @property
+    def workers(self) -> int:
+        if self._options.workers != "auto":
+            return self._options.workers
+        cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        # On a CPU the loader and the net compete for the same cores.
+        return min(cores // 6 if self.device.type == "cpu" else cores - 1, 8) if cores else 0
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        if self.precision == "fp32":
+            return nullcontext()
+        return torch.autocast(self.device.type, _DTYPES[self.precision])
+
+    def place(self, module: nn.Module) -> None:
+        module.to(self.device)
+        if self._options.channels_last:
+            for parameter in module.parameters():
+                if parameter.ndim in _CHANNELS_LAST:
+                    parameter.data = parameter.data.contiguous(memory_format=_CHANNELS_LAST[parameter.ndim])
+
+    def move(self, batch: Any) -> Any:
+        if self.device.type == "cpu":
+            return batch
+        pinned = self.device.type == "cuda"
+        return map_tensors(batch, lambda tensor: tensor.to(self.device, non_blocking=pinned))
+
+    @staticmethod
+    def fetch(outputs: Any) -> Any:
+        """Outputs on the CPU, with half precision widened."""
+        half = (torch.float16, torch.bfloat16)
+        return map_tensors(outputs, lambda t: t.cpu().float() if t.dtype in half else t.cpu())

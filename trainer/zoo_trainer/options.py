@@ -1,0 +1,88 @@
+"""The options that the loop reads. TOML has no None, so 0, "" and "auto" spell what is off or unset."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+
+def about(description: str, **limits: Any) -> msgspec.Meta:
+    """Describe an option: `width: Annotated[int, about("Channels of the first layer.", ge=1)] = 64`."""
+    return msgspec.Meta(description=description, **limits)
+
+
+# A point or a span in a run: 800 (steps), "5ep" (epochs) or "10%" (of the whole run).
+Moment = Annotated[int, msgspec.Meta(ge=0)] | Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)?(ep|%)$")]
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+Rate = Annotated[float, msgspec.Meta(ge=0, le=1e38)]
+Beta = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+Algorithm = Literal["sgd", "adam", "adamw", "rmsprop"]
+ScheduleName = Literal["constant", "cosine", "milestones", "step", "linear", "noam", "plateau"]
+
+
+class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    seed: Annotated[int, about("Seeds the weights, the order, augmentation and the split.", ge=0)] = 0
+
+    epochs: Annotated[int, about("Length of the run, unless `steps` is set.", ge=0)] = 10
+    steps: Annotated[int, about("Length of the run in steps; 0 uses `epochs`.", ge=0)] = 0
+    min_steps: Annotated[int, about("Epochs grow until the run has this many steps.", ge=0)] = 0
+    patience: Annotated[int, about("Stop after this many validations with no gain; 0 never.", ge=0)] = 0
+
+    batch_size: Annotated[int, about("Samples per step, over all devices together.", ge=1)] = 32
+    batch_schedule: Annotated[dict[int, Positive], about("Other batch sizes, by first epoch.")] = {}
+    batch_budget: Annotated[float, about("Fill batches to this sum of sample lengths.", ge=0)] = 0
+    eval_batch_size: Annotated[int, about("Samples per evaluated batch; 0 as in training.", ge=0)] = 0
+    accumulate: Annotated[int, about("Pass each batch in this many pieces, to save memory.", ge=1)] = 1
+    epoch_size: Annotated[int, about("Samples per epoch; 0 is the size of the data.", ge=0)] = 0
+    balance: Annotated[float, about("Draw classes as they come (0) up to evenly (1).", ge=0, le=1)] = 0
+    max_bad_share: Annotated[float, about("Share of unreadable samples to skip.", ge=0, le=1)] = 0.05
+
+    optimizer: Annotated[Algorithm, about("The algorithm.")] = "adamw"
+    lr: Annotated[Rate, about("Peak learning rate.")] = 1e-3
+    lr_batch: Annotated[int, about("The batch size that `lr` is stated for; 0 never scales it.", ge=0)] = 0
+    lr_scaling: Annotated[Literal["linear", "sqrt"], about("How `lr` follows the batch size.")] = "linear"
+    lr_multipliers: Annotated[dict[str, Rate], about("Rate factors, by glob of parameter names.")] = {}
+    momentum: Annotated[Beta, about("Of SGD and RMSprop.")] = 0.9
+    nesterov: Annotated[bool, about("Nesterov momentum for SGD.")] = False
+    betas: Annotated[tuple[Beta, Beta], about("Of Adam and AdamW.")] = (0.9, 0.999)
+    eps: Annotated[float, about("Of Adam, AdamW and RMSprop.", gt=0)] = 1e-8
+    weight_decay: Annotated[Rate, about("Decoupled in AdamW, else added to the gradient.")] = 0
+    no_decay: Annotated[Literal["vectors", "norms", "none"], about("What is never decayed.")] = "vectors"
+    clip_norm: Annotated[Rate, about("Limit of each optimizer's gradient norm; 0 is none.")] = 0
+    freeze: Annotated[list[str], about("Globs of parameters that are not trained.")] = []
+    frozen_bn: Annotated[bool, about("Keep BatchNorm statistics as they are.")] = False
+    head_only: Annotated[bool, about("Train nothing but the heads.")] = False
+    head_fit: Annotated[bool, about("Fit the head on features computed once, before step 1.")] = False
+    head_fit_mb: Annotated[float, about("Memory for the head fit's features and logits.", gt=0)] = 512
+    loss_weights: Annotated[dict[str, float], about("Weights of the loss terms, by name.")] = {}
+
+    schedule: Annotated[ScheduleName, about("How the rate changes after the warm-up.")] = "cosine"
+    warmup: Annotated[Moment, about("Length of the linear warm-up.")] = 0
+    warmup_from: Annotated[float, about("Share of the rate that the warm-up starts from.", ge=0, le=1)] = 0
+    milestones: Annotated[list[Moment], about("Where `milestones` multiplies the rate by `gamma`.")] = []
+    period: Annotated[Moment, about("Of `step`, and of `cosine` with restarts.")] = 0
+    decay_start: Annotated[Moment, about("Where `linear` starts to fall.")] = 0
+    gamma: Annotated[float, about("Factor of `milestones`, `step` and `plateau`.", gt=0, le=1)] = 0.1
+    plateau_patience: Annotated[int, about("Validations with no gain before `plateau` acts.", ge=1)] = 3
+    lr_floor: Annotated[float, about("Share of the rate that a decay ends at.", ge=0, le=1)] = 0
+    lr_per_epoch: Annotated[bool, about("Change the rate once an epoch, not every step.")] = False
+
+    ema: Annotated[bool, about("Keep averaged weights, and score them too.")] = True
+    ema_decay: Annotated[Beta, about("The decay that the average warms up to.")] = 0.999
+
+    device: Annotated[str, about("auto, cpu, cuda, cuda:N or mps.")] = "auto"
+    devices: Annotated[int, about("Processes to start on this machine.", ge=1)] = 1
+    workers: Annotated[
+        Annotated[int, msgspec.Meta(ge=0)] | Literal["auto"], about("Loader processes per device.")
+    ] = "auto"
+    precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], about("auto is bf16 on CUDA.")] = "auto"
+    channels_last: Annotated[bool, about("Store convolutions channels-last, which is faster.")] = False
+    fused: Annotated[bool, about("Use fused optimizers where the device has them.")] = True
+    sync_bn: Annotated[bool, about("Share BatchNorm statistics between CUDA devices.")] = False
+    rank_timeout: Annotated[float, about("Minutes that a rank waits for the others.", gt=0)] = 30
+
+    log_every: Annotated[Moment, about("Interval of training rows in metrics.jsonl.")] = 10
+    val_every: Annotated[Moment, about("Interval of validation; 0 only at the end.")] = "1ep"
+    sample_every: Annotated[Moment, about("Interval of files in samples/; 0 only at the end.")] = "20%"
+    save_every: Annotated[Moment, about("Interval of checkpoints, beside `save_minutes`.")] = 0
+    save_minutes: Annotated[float, about("Wall time between checkpoints; 0 is off.", ge=0)] = 10
+    keep_checkpoints: Annotated[int, about("Newest checkpoints to keep, beside the best.", ge=1)] = 2

@@ -1,0 +1,209 @@
+"""The contract between a model and the loop."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import default_collate
+
+from zoo_trainer.distributed import mean_over_ranks
+from zoo_trainer.metric import Metric
+from zoo_trainer.options import Moment, TrainerOptions
+from zoo_trainer.weights.source import Weights
+
+# What the data says, as JSON: {"classes": [...]}, {"symbols": [...]}, {"bands": 4}.
+Facts = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Head:
+    """A layer whose first dimension is laid out as (repeats, reserved + names of `vocabulary`, width)."""
+
+    vocabulary: str
+    width: int = 1  # rows per name, such as four box deltas
+    reserved: int = 0  # entries before the first name, such as the background
+    repeats: int = 1  # copies of the whole table, such as one per anchor
+
+
+@dataclass
+class Optim:
+    """One optimizer. It follows the run's options, except for the ones in `overrides`."""
+
+    parameters: nn.Module | Iterable[nn.Module | nn.Parameter]
+    lr_scale: float = 1.0
+    overrides: Mapping[str, Any] = field(default_factory=dict)  # {"betas": (0.5, 0.999), "clip_norm": 1}
+    stage: str = ""  # if set, it exists only in that stage, and its schedule spans only that stage
+    schedule: Callable[[int, int], float] | None = None  # (step, steps in all) to a factor of the rate
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A part of a run. An adversarial one keeps its latest weights and never stops early."""
+
+    name: str
+    start: Moment = 0
+    adversarial: bool = False
+
+
+@dataclass
+class Update:
+    """Asks for one step of the named optimizers on the weighted sum of `terms`."""
+
+    optimizers: str | tuple[str, ...]
+    terms: Mapping[str, Tensor]
+    log: Mapping[str, Tensor | float] = field(default_factory=dict)  # recorded, not minimised
+
+
+@dataclass
+class Progress:
+    """Where the run stands. The trainer keeps it current."""
+
+    step: int = 0  # steps done
+    epoch: int = 0
+    total_steps: int = 0
+    stage: str = ""
+    closes_step: bool = True  # False for all but the last piece of an accumulated batch
+
+
+def _unchanged(sample: Any) -> Any:
+    return sample
+
+
+class Task(nn.Module):
+    """A network with its losses. Most models write `__init__`, `loss`, `predict` and `metrics`."""
+
+    # Label-dependent layers by module name, each with the fact that names its rows.
+    heads: Mapping[str, str | Head] = {}
+    # The attribute that holds the net which foreign files and globs mean, if it is not the task itself.
+    network: str = ""
+    # The convolution that reads the input. Loading adapts it to another number of channels.
+    first_conv: str = ""
+    # Sub-modules that EMA and the model file leave out, such as discriminators.
+    training_only: Sequence[str] = ()
+    # Attributes to checkpoint: numbers, tensors, lists and dicts of those, or objects with `state_dict`.
+    shared_state: ClassVar[Sequence[str]] = ()  # equal on all ranks
+    rank_state: ClassVar[Sequence[str]] = ()  # each rank has its own
+
+    # Default weights of loss terms; unlisted terms weigh 1. List the terms that the first step may lack.
+    loss_weights: Mapping[str, float] = {}
+    main_metric: str = ""  # picks the best weights; without one the latest are kept
+    higher_is_better: bool = True
+    adversarial: bool = False
+
+    def __init__(self, options: Any = None, facts: Facts | None = None) -> None:
+        super().__init__()
+        self.options: Any = TrainerOptions() if options is None else options
+        self.facts: Facts = facts or {}
+        self.progress = Progress()
+        # Plain dicts, filled by the trainer, so that nothing in them counts as the task's weights.
+        self.criterion: dict[str, Any] = {}
+        self.helper: dict[str, nn.Module] = {}
+
+    @classmethod
+    def settle(cls, options: Any, facts: Facts) -> Mapping[str, Any]:
+        """Values for the options left on "auto", now that the data is known. The run stores them."""
+        return {}
+
+    # Data
+
+    def transform(self, training: bool) -> Callable[[Any], Any]:
+        """The function that prepares one raw sample. It goes to loader processes, so it must pickle.
+
+        The global generators of torch, numpy and `random` are seeded anew for every sample.
+        """
+        return _unchanged
+
+    @staticmethod
+    def collate(samples: list[Any]) -> Any:
+        """Join prepared samples into a batch: tensors in any nesting of tuples, lists, dicts, dataclasses."""
+        return default_collate(samples)
+
+    # Training
+
+    def criteria(self) -> Mapping[str, Any]:
+        """Loss functions by name, which users may swap. Call them as `self.criterion[name]`."""
+        return {}
+
+    def helpers(self) -> Mapping[str, nn.Module]:
+        """Frozen nets that only training needs, such as VGG. Call them as `self.helper[name]`.
+
+        They are never saved. Download nothing when `options.pretrained` is false.
+        """
+        return {}
+
+    def optimizers(self) -> Mapping[str, Optim]:
+        return {"main": Optim(self)}
+
+    def stages(self) -> Sequence[Stage]:
+        return [Stage("main", adversarial=self.adversarial)]
+
+    def enter_stage(self, name: str) -> None:
+        """Freeze or unfreeze parameters for a stage. A resume repeats the calls for the stages so far."""
+
+    def loss(self, batch: Any) -> Mapping[str, Tensor]:
+        """Named scalar terms, each a mean over the batch and not yet weighted."""
+        raise NotImplementedError(f"{type(self).__name__} needs a `loss` or a `step` method")
+
+    def step(self, batch: Any) -> Iterator[Update]:
+        """Replaces `loss` where there are several optimizers. Each `yield` returns after its update."""
+        yield Update((), self.loss(batch))  # no name means every optimizer
+
+    def after_update(self, optimizer: str) -> None:
+        """Act after an optimizer has stepped, without gradients: WGAN clips its critic here."""
+
+    def weight_of(self, term: str) -> float:
+        """A term's weight in this run. A model may skip the work for a term that weighs 0."""
+        return self.options.loss_weights.get(term, self.loss_weights.get(term, 1.0))
+
+    def mean_over_ranks(self, value: Tensor | float) -> float:
+        """For values that steer control flow, so that all ranks take the same branch."""
+        return mean_over_ranks(value)
+
+    def head_inputs(self, batch: Any) -> tuple[Tensor, Tensor]:
+        """(features, targets) for the head fit, if the task's one head is a linear layer.
+
+        Targets are class indexes (N,) or, with several labels per sample, zeros and ones (N, classes).
+        """
+        raise NotImplementedError
+
+    # Evaluation and prediction, in eval mode and without gradients
+
+    def predict(self, batch: Any) -> Any:
+        """One output per sample: a tensor whose first dimension is the batch, or a list."""
+        raise NotImplementedError(f"{type(self).__name__} has no `predict` method")
+
+    def evaluate(self, batch: Any) -> Any:
+        """What the metrics receive, where they need more than the prediction."""
+        return self.predict(batch)
+
+    def metrics(self) -> Sequence[Metric]:
+        """Fresh metrics for one pass over a split."""
+        return ()
+
+    def samples(self, batch: Any) -> Mapping[str, Any]:
+        """Things to look at, by name: a PIL image, a list of them (a clip), a `zoo.Audio` or a string."""
+        return {}
+
+    # Loading weights
+
+    def pretrained(self) -> Mapping[str, str]:
+        """The sources that sub-modules start from by default: {"backbone": "timm/resnet18.a1_in1k"}."""
+        return {}
+
+    @classmethod
+    def interpret(cls, weights: Weights) -> Weights:
+        """Read a file meant for the whole model, before one is built: add its options and facts."""
+        return weights
+
+    def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:
+        """Rename, reshape, add or drop tensors on their way into the sub-module `part` ("" is the task).
+
+        Wrappers and the common prefix are gone; no prefix of this task has been added yet.
+        """
+        return tensors
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device

@@ -1,0 +1,1 @@
+"""Loading weights from any tool into any task."""

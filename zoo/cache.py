@@ -1,0 +1,19 @@
+"""Where downloads, unpacked archives and decoded images are kept."""
+
+import os
+from pathlib import Path
+
+from zoo_trainer.errors import ZooError
+
+
+def cache_folder(name: str) -> Path:
+    """The folder `name` under ZOO_CACHE, by default ~/.cache/zoo. Anything in it may be deleted."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zoo"
+    folder = Path(os.environ.get("ZOO_CACHE") or default).absolute() / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ZooError(
+            f"Cannot create the cache {folder}: {error.strerror}. Set ZOO_CACHE to a writable folder."
+        ) from error
+    return folder

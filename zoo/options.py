@@ -1,0 +1,32 @@
+"""The options that every model has."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from zoo_trainer.options import Rate, TrainerOptions, about
+
+
+class Options(TrainerOptions, frozen=True):
+    """Subclass this to add a model's own options. Change these defaults with `Model(defaults=...)`."""
+
+    data: Annotated[list[str], about("Folders, files, archives or URLs to train on.")] = []
+    data_source: Annotated[str, about("The data source to use, by name; auto recognises it.")] = "auto"
+    data_weights: Annotated[list[Rate], about("Share of the draws that each `data` entry gets.")] = []
+    val_fraction: Annotated[float, about("Share to hold out of data with no split.", ge=0, lt=1)] = 0.15
+
+    load: Annotated[list[str], about("Weights to start from, each SRC or SUBMODULE=SRC.")] = []
+    load_key: Annotated[str, about("The entry of a foreign checkpoint that holds the weights.")] = ""
+    load_rename: Annotated[list[str], about("Rules OLD=NEW for tensor names; OLD is a regex.")] = []
+    load_include: Annotated[list[str], about("Globs of the only tensors to load.")] = []
+    load_exclude: Annotated[list[str], about("Globs of tensors not to load.")] = []
+    load_strict: Annotated[bool, about("Stop when the weights do not fit.")] = True
+    trust_pickle: Annotated[bool, about("Unpickle foreign files in full, which can run code.")] = False
+    pretrained: Annotated[bool, about("Start backbones and helpers from published weights.")] = True
+
+    losses: Annotated[dict[str, str | dict[str, Any]], about("Registered losses to swap in.")] = {}
+    hooks: Annotated[Literal["all"] | list[str], about("The installed hooks that follow the run.")] = "all"
+
+
+class DataOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Subclass this for a data source's options. One that the model has too takes the model's value."""
