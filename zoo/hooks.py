@@ -1,0 +1,48 @@
+"""The trackers that installed packages offer through `zoo.hooks`."""
+
+import logging
+from collections.abc import Sequence
+from typing import Literal
+
+from zoo_trainer.errors import ZooError
+from zoo_trainer.events import Tracker
+
+from zoo import discovery
+
+log = logging.getLogger("zoo")
+
+
+def installed_trackers(selection: Literal["all"] | Sequence[str] = "all") -> list[Tracker]:
+    """One tracker for each selected hook.
+
+    A hook that cannot start is reported and left out. A name that means no hook is the user's mistake.
+    """
+    trackers = []
+    for entry in _selected(selection):
+        try:
+            trackers.append(_start(entry))
+        except (Exception, SystemExit) as error:
+            cause = str(error) if isinstance(error, ZooError) else f"{type(error).__name__}: {error}"
+            log.warning("The run goes on without the hook %s of %s: %s", entry.name, entry.package, cause)
+    return trackers
+
+
+def _selected(selection: Literal["all"] | Sequence[str]) -> list[discovery.Entry]:
+    installed = discovery.entries("zoo.hooks")
+    if selection == "all":
+        return installed
+    chosen = {}
+    for name in selection:
+        named = [entry for entry in installed if name in (entry.name, entry.qualified_name)]
+        entry = named[0] if len(named) == 1 else discovery.find_entry("zoo.hooks", name)
+        chosen[entry.qualified_name] = entry
+    return list(chosen.values())
+
+
+def _start(entry: discovery.Entry) -> Tracker:
+    if entry.error:
+        raise ZooError(entry.error)
+    tracker = discovery.import_target(entry.record)()
+    if not isinstance(tracker, Tracker):
+        raise ZooError(f"its target must be a subclass of zoo.Tracker, which {type(tracker).__name__} is not")
+    return tracker

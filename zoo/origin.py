@@ -1,0 +1,59 @@
+"""Install commands that point to where pip got zoo-core: a bare name would fetch a stranger's code."""
+
+import json
+import shlex
+import shutil
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+CORE = "zoo-core"
+
+
+def plugin_command(package: str, folder: str) -> str:
+    """The command that installs zoo-core together with the plugin in `folder` of the same repository."""
+    requirements = _requirements(_recorded_origin(), package, folder)
+    if requirements is None:
+        paths = dict.fromkeys([".", folder if folder == "." else f"./{folder}"])
+        return f"{shlex.join([*_pip(), 'install', *paths])}  # in a checkout of zoo"
+    return shlex.join([*_pip(), "install", *requirements])
+
+
+def _requirements(origin: dict[str, Any], package: str, folder: str) -> list[str] | None:
+    url, folders = origin.get("url", ""), {CORE: ".", package: folder}
+    if vcs := origin.get("vcs_info"):
+        base = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+        return [
+            f"{name} @ {base}" + ("" if at == "." else f"#subdirectory={at}") for name, at in folders.items()
+        ]
+    if not url.startswith("file:"):
+        return None
+    path = Path(url2pathname(urlsplit(url).path))
+    if path.is_file():  # a wheel or an sdist; `make dist` puts the plugins' beside it
+        wheels = sorted(path.parent.glob(f"{package.replace('-', '_')}-*.whl"))
+        return list(dict.fromkeys([str(path), str(wheels[-1])])) if wheels else None
+    if not (path / folder / "pyproject.toml").is_file():
+        return None
+    flags = ["-e"] if origin.get("dir_info", {}).get("editable") else []
+    return [word for at in folders.values() for word in (*flags, str(path / at))]
+
+
+def _recorded_origin() -> dict[str, Any]:
+    # A checkout on the path offers its build's egg-info too, which records no origin.
+    for distribution in metadata.distributions(name=CORE):
+        if text := distribution.read_text("direct_url.json"):
+            return json.loads(text)
+    return {}
+
+
+def _pip() -> list[str]:
+    """Plain `pip` only if that is this environment's."""
+    found = shutil.which("pip")
+    return (
+        ["pip"]
+        if found and Path(found).parent == Path(sys.executable).parent
+        else [sys.executable, "-m", "pip"]
+    )
