@@ -1,0 +1,168 @@
+"""Downloaded files: their place in the cache and their checksums."""
+
+import hashlib
+import logging
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.request import url2pathname
+
+from zoo_trainer.errors import ZooError
+
+from zoo.cache import cache_folder
+from zoo.downloads.transfer import Transfer, TransferFailed
+from zoo.downloads.turns import Pulse, turn
+
+log = logging.getLogger("zoo")
+
+
+def is_url(text: object) -> bool:
+    return re.match(r"[a-z][a-z0-9+]+://", str(text), re.IGNORECASE) is not None
+
+
+def fetch(url: str, *, sha256: str = "") -> Path:
+    """The file at an http, https or file URL, downloaded once. The URL may end in `#sha256=...`."""
+    url, sha256 = _split_checksum(url, sha256)
+    if urlsplit(url).scheme == "file":
+        return _local_file(url, sha256)
+    key = sha256 or hashlib.sha256(url.encode("utf-8", "surrogateescape")).hexdigest()
+    path = cache_folder("downloads") / key[:24] / _file_name(url)
+    if _is_ready(path, sha256):
+        return path
+    with turn(path.parent, f"downloading {shown(url)}") as pulse:
+        if _is_ready(path, sha256) or _adopt(path, sha256, pulse):
+            return path
+        try:
+            if os.environ.get("ZOO_OFFLINE", "").lower() not in ("", "0", "false"):
+                raise TransferFailed("ZOO_OFFLINE is set")
+            _download(url, path, sha256, pulse)
+        except TransferFailed as failure:
+            raise ZooError(
+                f"Cannot download {shown(url)}: {failure}. Check the address and the connection, or get the "
+                f"file another way{f' (its SHA-256 is {sha256})' if sha256 else ''} and put it at {path}"
+            ) from failure
+    return path
+
+
+def shown(url: str) -> str:
+    """The URL for messages and logs, without the password and the query, which may hold a token."""
+    return re.sub(r"\?.+", "?...", re.sub(r"(?<=://)[^/]*@", "", url))
+
+
+def _split_checksum(url: str, sha256: str) -> tuple[str, str]:
+    url, _, fragment = url.strip().partition("#")
+    try:
+        scheme = urlsplit(url).scheme
+    except ValueError as error:
+        raise ZooError(f"{shown(url)} is not a valid URL. Check the address.") from error
+    if scheme not in ("http", "https", "file"):
+        raise ZooError(f"Cannot download {shown(url)}. Give an http or https URL, or a local copy's path.")
+    stated = parse_qs(fragment.lower(), keep_blank_values=True)
+    if other := stated.keys() & {"md5", "sha1", "sha512"}:
+        raise ZooError(f"{shown(url)} has a checksum of the kind {min(other)}. Give #sha256=... instead.")
+    sums = {*stated.get("sha256", ()), *([sha256.strip().lower()] if sha256 else ())}
+    if len(sums) > 1 or not all(re.fullmatch("[0-9a-f]{64}", text) for text in sums):
+        raise ZooError(
+            f"The checksum of {shown(url)} is given as '{' and '.join(sorted(sums))}'. "
+            "Give one SHA-256 of 64 hexadecimal digits, as sha256sum prints it."
+        )
+    return url, sums.pop() if sums else ""
+
+
+def _file_name(url: str) -> str:
+    name = unquote(urlsplit(url).path).rstrip("/").rpartition("/")[2]
+    return re.sub(r"[^\w.+-]+", "_", name, flags=re.ASCII)[-150:].lstrip(".") or "download"
+
+
+def _local_file(url: str, sha256: str) -> Path:
+    path = Path(url2pathname(urlsplit(url).path))
+    if not path.is_file():
+        raise ZooError(f"There is no file at {url}. Check the path.")
+    if sha256 and (found := _checksum(path)) != sha256:
+        raise _wrong_checksum(url, found, sha256)
+    return path
+
+
+def _download(url: str, path: Path, sha256: str, pulse: Pulse) -> None:
+    log.info(f"Downloading {shown(url)}")
+    transfer = Transfer(url, path.with_name(".partial"), pulse, has_checksum=bool(sha256))
+    try:
+        transfer.complete()
+        found = sha256 and _checksum(transfer.partial, pulse)
+        if found != sha256 and transfer.continued:  # the older part may be the wrong one
+            transfer.discard()
+            transfer.complete()
+            found = _checksum(transfer.partial, pulse)
+        if found != sha256:
+            raise _wrong_checksum(url, found, sha256)
+        if not sha256:
+            _refuse_stand_in(url, transfer.partial, path)
+    except ZooError:
+        transfer.discard()
+        raise
+    with transfer.partial.open("rb+") as file:
+        os.fsync(file.fileno())
+    transfer.partial.replace(path)
+    transfer.discard()
+    _mark_checked(path)
+
+
+def _refuse_stand_in(url: str, partial: Path, path: Path) -> None:
+    """A login page or an empty answer must not stay in the cache as if it were the file."""
+    with partial.open("rb") as file:
+        start = file.read(512)
+    if not start:
+        raise ZooError(f"{shown(url)} gave an empty file. Check the address.")
+    if start.lstrip().lower().startswith((b"<!doctype html", b"<html")) and "htm" not in path.suffix:
+        raise ZooError(
+            f"{shown(url)} gave a web page, not a file. Use the direct link, or download it with a "
+            f"browser and put it at {path}"
+        )
+
+
+def _wrong_checksum(url: str, found: str, expected: str) -> ZooError:
+    return ZooError(
+        f"{shown(url)} has the checksum {found}, not {expected}, so it was not used. "
+        "The file is damaged or has been replaced: ask its publisher, or correct the checksum."
+    )
+
+
+def _checksum(path: Path, pulse: Pulse | None = None) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+            if pulse:
+                pulse.beat(file.tell())
+    return digest.hexdigest()
+
+
+def _adopt(path: Path, sha256: str, pulse: Pulse) -> bool:
+    """Check a file that the user put in place, or that has changed since it was checked."""
+    if not path.is_file():
+        return False
+    if (found := _checksum(path, pulse)) != sha256:
+        log.warning(f"{path} has the checksum {found}, not {sha256}, so it will be downloaded again")
+        return False
+    _mark_checked(path)
+    return True
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def _mark_checked(path: Path) -> None:
+    path.with_name(f".{path.name}.checked").write_text(_stamp(path))
+
+
+def _is_ready(path: Path, sha256: str) -> bool:
+    """Takes no lock and reads no content, so that a large or read-only cache is quick to use."""
+    if not sha256:
+        return path.is_file()
+    with suppress(OSError):
+        return path.with_name(f".{path.name}.checked").read_text() == _stamp(path)
+    return False

@@ -1,0 +1,76 @@
+"""One process fills a folder of the cache while the others wait."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import filelock
+from zoo_trainer.errors import ZooError
+
+from zoo.limits import Limit
+
+PATIENCE = Limit("ZOO_DOWNLOAD_WAIT", 600, "seconds")
+_BEAT_SECONDS = 0.2
+_REPORT_SECONDS = 10
+
+log = logging.getLogger("zoo")
+
+
+class Pulse:
+    """Shows the waiting processes, and now and then the user, that the work goes on."""
+
+    def __init__(self, folder: Path, work: str) -> None:
+        self._file = folder / ".pulse"
+        self._work = work
+        self._beaten = self._reported = time.monotonic()
+
+    def beat(self, done: int, total: int | None = None) -> None:
+        now = time.monotonic()
+        if now - self._beaten > _BEAT_SECONDS:
+            self._beaten = now
+            self._file.touch()
+        if now - self._reported > _REPORT_SECONDS:
+            self._reported = now
+            log.info(f"Still {self._work}: {done / 1e6:,.0f}{f' of {total / 1e6:,.0f}' if total else ''} MB")
+
+    def last_beat(self) -> int:
+        with suppress(FileNotFoundError):
+            return self._file.stat().st_mtime_ns
+        return 0
+
+
+@contextmanager
+def turn(folder: Path, work: str) -> Iterator[Pulse]:
+    """Hold `folder` for `work`, such as "downloading URL". The system frees the lock of a killed process."""
+    lock, pulse = filelock.FileLock(folder / ".lock"), Pulse(folder, work)
+    try:
+        folder.mkdir(exist_ok=True)
+        _wait_for(lock, pulse, work)
+        try:
+            yield pulse
+        finally:
+            lock.release()
+    except OSError as error:
+        raise ZooError(
+            f"Cannot write to {folder} while {work}: {error.strerror or error}. "
+            "Make room there, or set ZOO_CACHE to another folder."
+        ) from error
+
+
+def _wait_for(lock: filelock.BaseFileLock, pulse: Pulse, work: str) -> None:
+    seen, since = None, time.monotonic()
+    while True:
+        with suppress(filelock.Timeout):
+            lock.acquire(timeout=0.25)
+            return
+        if seen is None:
+            log.info(f"Waiting for another process that is {work}")
+        if (beat := pulse.last_beat()) != seen:
+            seen, since = beat, time.monotonic()
+        elif time.monotonic() - since > PATIENCE.value:
+            raise ZooError(
+                f"Another process is {work}, but has made no progress for {PATIENCE.value} s. Stop it (it "
+                f"holds {lock.lock_file}), or set {PATIENCE.variable} to more seconds."
+            )
