@@ -1,0 +1,20 @@
+"""The one image reader, so that every model sees a file alike in training and in prediction."""
+
+from zoo.images.duplicates import near_duplicate_groups
+from zoo.images.finding import SUFFIXES, find_images, is_hidden, is_image_name
+from zoo.images.reading import Encoded, Source, read_image, upright_size
+from zoo.images.tensors import to_image, to_tensor
+
+__all__ = [
+    "SUFFIXES",
+    "Encoded",
+    "Source",
+    "find_images",
+    "is_hidden",
+    "is_image_name",
+    "near_duplicate_groups",
+    "read_image",
+    "to_image",
+    "to_tensor",
+    "upright_size",
+]
