@@ -1,0 +1,148 @@
+"""`zoo list` and `zoo info`."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import click
+from zoo_trainer.errors import listing
+
+import zoo
+from zoo.cli import console, flags
+
+_SECTIONS = {
+    "model": "Options of the model",
+    "data": "Options of its data",
+    "common": "Options of every model",
+}
+
+
+@click.command("list")
+@click.argument("pattern", default="")
+@flags.as_json
+def list_models(pattern: str, as_json: bool) -> None:
+    """List the models, installed or not.
+
+    PATTERN is a part of a model's or a plugin's name, or a glob such as 'resnet*'.
+    """
+    models = zoo.list_models(pattern)
+    if as_json:
+        console.result_json(models)
+        return
+    if not models:
+        console.message(f"No model matches '{pattern}'. `zoo list` shows them all.")
+        return
+    rows = [
+        (model["name"] + ("/NAME" if model["family"] else ""), model["plugin"], _state(model))
+        for model in models
+    ]
+    console.table(rows, header=("model", "plugin", "summary"))
+    for plugin, command in {m["plugin"]: m["install"] for m in models if not m["installed"]}.items():
+        console.result(f"\nTo install {plugin}:\n  {command}")
+
+
+def _state(model: Mapping[str, Any]) -> str:
+    if model["error"]:
+        return f"BROKEN: {model['error']}"
+    return model["summary"] if model["installed"] else "not installed"
+
+
+@click.command()
+@flags.target
+@flags.settings
+@flags.as_json
+def info(target: str, settings: tuple[str, ...], as_json: bool) -> None:
+    """Describe a model, a run or a file of weights."""
+    about = zoo.info(target, settings=settings)
+    if as_json:
+        console.result_json(about)
+    else:
+        {"model": show_model, "run": _show_run, "file": _show_file}[about["kind"]](about)
+
+
+def show_model(about: Mapping[str, Any]) -> None:
+    console.result(f"{about['name']} ({about['plugin']} {about['version']})", bold=True)
+    console.result(f"  {about['summary']}")
+    _section("Data", [(source["name"], source["summary"]) for source in about["data_sources"]])
+    _section(
+        "Recipes (--recipe NAME)", [(name, _settings(values)) for name, values in about["recipes"].items()]
+    )
+    _section(
+        "Published weights (--load NAME)",
+        [(item["name"], item["licence"], item["summary"] or item["source"]) for item in about["weights"]],
+    )
+    for section, title in _SECTIONS.items():
+        options = [option for option in about["options"] if option["section"] == section]
+        _section(f"{title} (--set KEY=VALUE)", [_option_row(option) for option in options])
+
+
+def outcome_rows(summary: Mapping[str, Any]) -> list[tuple[str, object]]:
+    """How good a run's model is, from summary.json."""
+    rows: list[tuple[str, object]] = [
+        (k, console.number(v)) for k, v in (summary.get("metrics") or {}).items()
+    ]
+    if best := summary.get("best"):
+        rows.append(("kept", f"the {_WEIGHTS.get(best['weights'])} weights of step {best['step']:,}"))
+    return rows
+
+
+_WEIGHTS = {"live": "live", "ema": "averaged"}
+
+
+def _show_run(about: Mapping[str, Any]) -> None:
+    console.result(f"{about['path']}: a run of {about['model']}", bold=True)
+    rows = [("status", about["status"]), ("step", console.number(about["step"])), *outcome_rows(about)]
+    console.table(rows, indent="  ")
+    _show_changed(about)
+
+
+def _show_file(about: Mapping[str, Any]) -> None:
+    owner = f"weights of {about['model']}" if about["model"] else "weights of no model that is known here"
+    console.result(f"{about['path']}: {owner}", bold=True)
+    rows = [
+        (name, console.number(about[name]))
+        for name in ("tensors", "values", "step", "weights")
+        if name in about
+    ]
+    for name, value in about["facts"].items():
+        rows.append(
+            (name, f"{len(value):,}: {listing(value, 10)}" if isinstance(value, list) else _value(value))
+        )
+    console.table(rows, indent="  ")
+    _show_changed(about)
+
+
+def _show_changed(about: Mapping[str, Any]) -> None:
+    changed = [(name, _value(about["options"][name])) for name in about["changed"]]
+    _section("Options that differ from the model's defaults", changed)
+
+
+def _section(title: str, rows: list[Any]) -> None:
+    if rows:
+        console.heading(title)
+        console.table(rows, indent="  ")
+
+
+def _option_row(option: Mapping[str, Any]) -> tuple[str, str]:
+    choices = f" One of {', '.join(option['choices'])}." if len(option["choices"]) > 1 else ""
+    text = option["description"] + ("" if option["type"] == "bool" else choices)
+    return f"{option['name']}={_value(option['default'])}", text.strip()
+
+
+def _settings(values: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={_value(value)}" for name, value in values.items()) or "the defaults"
+
+
+def _value(value: Any) -> str:
+    """As `--set` takes it."""
+    if isinstance(value, str) and value:
+        return value
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{_inner(str(key))}={_inner(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(_inner, value)) + "]"
+    return json.dumps(value, default=str)
+
+
+def _inner(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else _value(value)

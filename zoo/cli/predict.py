@@ -1,0 +1,70 @@
+"""`zoo predict`."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+from zoo_trainer.errors import ZooError, listing
+
+import zoo
+from zoo.cli import completion, console, flags
+
+_FEW = 5
+
+
+@click.command()
+@flags.target
+@click.argument("inputs", metavar="INPUT...", nargs=-1, shell_complete=completion.paths)
+@click.option("--text", multiple=True, help="An input that is text itself, not a file. Repeatable.")
+@flags.load()
+@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Where output files go.")
+@flags.settings
+@flags.eval_batch_size
+@flags.device
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+def predict(
+    inputs: tuple[str, ...], text: tuple[str, ...], out: Path | None, as_json: bool, **arguments: Any
+) -> None:
+    """Run a model on files, folders or text.
+
+    An input that cannot be read does not stop the others, but the command then fails.
+    """
+    failed = []
+    for record in zoo.load(**arguments).stream(inputs, text=text, out=out):
+        if "error" in record:
+            failed.append(record["input"])
+        if as_json:
+            console.result_json(record, indent=None)
+        elif "error" in record:
+            console.error(record["error"])
+        else:
+            console.result(_sentence(record))
+    if failed:
+        raise ZooError(f"No result for {console.counted(len(failed), 'input')}: {listing(failed)}.")
+
+
+def _sentence(record: Mapping[str, Any]) -> str:
+    fields = dict(record)
+    parts = [str(fields.pop("input"))]
+    if "frame" in fields and "time" in fields:
+        parts.append(f"frame {fields.pop('frame')} at {fields.pop('time'):.2f} s")
+    if "label" in fields and "score" in fields:
+        parts.append(f"{fields.pop('label')} ({fields.pop('score'):.1%})")
+        # The runners-up are for --json.
+        fields = {name: value for name, value in fields.items() if not isinstance(value, list | dict)}
+    elif "boxes" in fields and "labels" in fields:
+        found = Counter(fields.pop("labels")).most_common()
+        parts.append(", ".join(f"{count} {label}" for label, count in found) or "nothing found")
+        fields = {name: value for name, value in fields.items() if not isinstance(value, list)}
+    elif "labels" in fields and "scores" in fields:
+        pairs = zip(fields.pop("labels"), fields.pop("scores"), strict=False)
+        parts.append(", ".join(f"{label} ({score:.1%})" for label, score in pairs) or "no label")
+    output = fields.pop("output", None)
+    for name, value in fields.items():
+        shown = (
+            listing(map(console.number, value), _FEW) if isinstance(value, list) else console.number(value)
+        )
+        parts.append(f"{name} {shown}")
+    return "  ".join(parts if output is None else [*parts, f"-> {output}"])
