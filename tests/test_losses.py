@@ -55,11 +55,12 @@ def test_cross_entropy_is_the_same_for_indexes_and_soft_targets(shape):
     dense = F.one_hot(indexes, 5).movedim(-1, 1)
     smooth = 0.9 * dense + 0.02
     for targets in indexes, indexes.int(), dense, dense.float():
-        plain, binary = losses.CrossEntropy(0.1), losses.BinaryCrossEntropy(0.1)
-        assert plain(logits, targets) == pytest.approx(-(smooth * logits.log_softmax(1)).sum(1).mean(), 1e-5)
-        assert binary(logits, targets) == pytest.approx(
-            F.binary_cross_entropy(logits.sigmoid(), smooth), 1e-5
+        plain, binary = (
+            losses.CrossEntropy(0.1)(logits, targets),
+            losses.BinaryCrossEntropy(0.1)(logits, targets),
         )
+        torch.testing.assert_close(plain, -(smooth * logits.log_softmax(1)).sum(1).mean())
+        torch.testing.assert_close(binary, F.binary_cross_entropy(logits.sigmoid(), smooth))
 
 
 def test_regression_values():
