@@ -1,1 +1,47 @@
-"""Image classifiers."""
+"""Image classification: the ResNet family by short name, and any timm model as timm/NAME."""
+
+from typing import Any
+
+from zoo import Model
+from zoo_classification.options import PREPROCESSING, ClassifierOptions
+from zoo_classification.recipes import CHECK, DEFAULTS, FINETUNE, recipes
+
+
+def _classifier(
+    name: str, summary: str, architecture: str, paper: str = "step90", **published_net: Any
+) -> Model:
+    return Model(
+        name,
+        summary,
+        "zoo_classification.task:Classifier",
+        api=1,
+        data="image-folders",
+        options=ClassifierOptions,
+        defaults=DEFAULTS | {"architecture": architecture},
+        recipes=recipes(paper, **published_net),
+        finetune=FINETUNE,
+        check=CHECK,
+        inherits=PREPROCESSING,
+        family="architecture" if name == "timm" else "",
+        identify="zoo_classification.recognition:identify",
+    )
+
+
+RESNET18 = _classifier("resnet18", "ResNet-18 image classifier, the quickest", "resnet18")
+RESNET34 = _classifier("resnet34", "ResNet-34 image classifier", "resnet34")
+RESNET50 = _classifier("resnet50", "ResNet-50 image classifier", "resnet50")
+RESNET101 = _classifier("resnet101", "ResNet-101 image classifier", "resnet101")
+RESNET152 = _classifier("resnet152", "ResNet-152 image classifier", "resnet152", "cos90")
+RESNEXT50 = _classifier(
+    "resnext50", "ResNeXt-50 (32x4d) image classifier", "resnext50_32x4d", padded_pool=False
+)
+SE_RESNET50 = _classifier("se-resnet50", "SE-ResNet-50 image classifier", "legacy_seresnet50")
+SE_RESNEXT50 = _classifier(
+    "se-resnext50", "SE-ResNeXt-50 (32x4d) image classifier", "legacy_seresnext50_32x4d"
+)
+TIMM = _classifier("timm", "Any image classifier of timm, as timm/NAME", "resnet50")
+
+SHORT_NAMES = {
+    model.defaults["architecture"]: model.name
+    for model in (RESNET18, RESNET34, RESNET50, RESNET101, RESNET152, RESNEXT50, SE_RESNET50, SE_RESNEXT50)
+}

@@ -1,0 +1,80 @@
+"""Building timm's nets."""
+
+import math
+import sys
+from typing import Any
+
+import timm
+from torch import Tensor, nn
+
+from zoo import ZooError, suggest
+from zoo_classification.options import ClassifierOptions
+
+
+def published_config(architecture: str) -> dict[str, Any]:
+    """What timm knows of a net's usual weights: input size, preprocessing, the head's name."""
+    if not timm.is_model(architecture):
+        raise ZooError(f"timm has no model '{architecture}'.{suggest(architecture, timm.list_models())}")
+    try:
+        config = timm.get_pretrained_cfg(architecture)
+    except RuntimeError as error:
+        bare = architecture.partition(".")[0]
+        raise ZooError(
+            f"timm has no weights called '{architecture}'. The net itself is timm/{bare}."
+        ) from error
+    return config.to_dict() if config else {}
+
+
+def head_names(config: dict[str, Any]) -> list[str]:
+    """Nets that were trained by distillation have two."""
+    heads = config.get("classifier") or []
+    return [heads] if isinstance(heads, str) else list(heads)
+
+
+def build(options: ClassifierOptions, classes: int) -> nn.Module:
+    arguments: dict[str, Any] = {"num_classes": classes, "in_chans": options.channels}
+    if options.dropout or options.architecture.startswith("legacy_se"):  # these drop a fifth unless told
+        arguments["drop_rate"] = options.dropout
+    if options.drop_path:
+        arguments["drop_path_rate"] = options.drop_path
+    if published_config(options.architecture).get("fixed_input_size"):
+        arguments["img_size"] = options.image_size
+    try:
+        net = timm.create_model(options.architecture, **arguments)
+    except (TypeError, AssertionError, ValueError) as error:
+        raise ZooError(
+            f"timm cannot build {options.architecture} with {arguments}: {error}. "
+            "Try it without image_size, dropout and drop_path."
+        ) from error
+    if not options.padded_pool:
+        if not isinstance(getattr(net, "maxpool", None), nn.MaxPool2d):
+            raise ZooError(f"{options.architecture} has no stem pool to change. Leave padded_pool on.")
+        net.maxpool = nn.MaxPool2d(3, stride=2, ceil_mode=True)
+    if options.init == "he":
+        net.apply(_he_init)
+    return net
+
+
+def resized_for(net: nn.Module, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A transformer's position tables at this net's input size, as timm's own loader makes them."""
+    convert = getattr(sys.modules[type(net).__module__], "checkpoint_filter_fn", None)
+    own = net.state_dict()
+    stale = [n for n, t in tensors.items() if "pos" in n and n in own and t.shape != own[n].shape]
+    if not stale or convert is None or tensors.keys() - own.keys():
+        return tensors
+    try:
+        converted = convert(dict(tensors), net)
+    except (RuntimeError, AssertionError, KeyError):  # another net's tables, which the loader will report
+        return tensors
+    return tensors | {name: converted[name] for name in stale if name in converted}
+
+
+def _he_init(module: nn.Module) -> None:
+    if isinstance(module, nn.Conv2d):
+        nn.init.kaiming_normal_(module.weight, mode="fan_in", nonlinearity="relu")
+    elif isinstance(module, nn.BatchNorm2d) and module.affine:
+        nn.init.ones_(module.weight)
+    elif isinstance(module, nn.Linear):
+        bound = 1 / math.sqrt(module.in_features)
+        for parameter in module.parameters():
+            nn.init.uniform_(parameter, -bound, bound)

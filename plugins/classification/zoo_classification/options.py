@@ -1,0 +1,43 @@
+"""What a classifier adds to the options that every model has."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from zoo import Options, about
+
+Auto = Literal["auto"]
+Side = Annotated[int, msgspec.Meta(ge=8, le=4096)]
+Share = Annotated[float, msgspec.Meta(gt=0, le=1)]
+CropFraction = Annotated[float, msgspec.Meta(ge=0.1, le=2)]
+Finite = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
+Spread = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
+Interpolation = Literal["bilinear", "bicubic", "nearest", "lanczos"]
+
+# What belongs to a set of weights, whichever classifier they go into.
+PREPROCESSING = ("image_size", "mean", "std", "interpolation", "crop_fraction", "crop_mode", "channels")
+
+
+class ClassifierOptions(Options, frozen=True):
+    architecture: Annotated[str, about("The net, by its name in timm.")] = "resnet50"
+    init: Annotated[Literal["timm", "he"], about("he: fan-in normal convs, no zeroed BatchNorm.")] = "timm"
+    padded_pool: Annotated[bool, about("false gives a ResNet the unpadded, ceil-mode stem pool.")] = True
+    dropout: Annotated[float, about("Before the head.", ge=0, lt=1)] = 0
+    drop_path: Annotated[float, about("Stochastic depth, where the net has it.", ge=0, lt=1)] = 0
+
+    image_size: Annotated[Side | Auto, about("Side of the input; auto follows weights or images.")] = "auto"
+    max_image_size: Annotated[Side, about("The largest size that auto takes from the images.")] = 128
+    channels: Annotated[Literal[1, 3], about("1 reads images as grey, 3 as RGB.")] = 3
+    mean: Annotated[tuple[Finite, Finite, Finite], about("Of R, G and B in 0..1.")] = (0.485, 0.456, 0.406)
+    std: Annotated[tuple[Spread, Spread, Spread], about("Of R, G and B in 0..1.")] = (0.229, 0.224, 0.225)
+    interpolation: Annotated[Interpolation, about("The filter that resizes images.")] = "bilinear"
+    crop_fraction: Annotated[CropFraction | Auto, about("Share of the side that evaluation keeps.")] = "auto"
+    crop_mode: Annotated[
+        Literal["center", "squash", "border"], about("How evaluation makes a square: crop, stretch or pad.")
+    ] = "center"
+    fast_decoding: Annotated[bool | Auto, about("Decode large photos at a reduced size.")] = "auto"
+
+    crop_area: Annotated[Share | Auto, about("Least share of the area in a training crop.")] = "auto"
+    flip: Annotated[bool | Auto, about("Mirror half of the training images.")] = "auto"
+    label_smoothing: Annotated[float, about("Share of a target spread over all classes.", ge=0, lt=1)] = 0.1
+    mixup: Annotated[float, about("Alpha of the Beta that blends pairs; 0 is off.", ge=0, le=100)] = 0

@@ -1,0 +1,125 @@
+"""The preprocessing and the class names that come with another tool's weights."""
+
+import dataclasses
+import logging
+from typing import Any, get_args
+
+from timm.data import ImageNetInfo, infer_imagenet_subset
+from torch import Tensor
+
+from zoo import Facts, Weights, ZooError
+from zoo_classification.network import head_names, published_config
+from zoo_classification.options import Interpolation
+from zoo_classification.recognition import architecture_of, with_timm_names
+
+log = logging.getLogger("zoo")
+
+_USUAL_HEADS = ("fc", "head", "head.fc", "classifier", "last_linear")
+_PIL_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+
+
+def interpret(weights: Weights) -> Weights:
+    if weights.model:
+        return weights
+    weights = dataclasses.replace(weights, tensors=with_timm_names(weights.tensors))
+    architecture = architecture_of(weights)
+    usual = published_config(architecture) if architecture else {}
+    assumed: list[str] = []
+    try:
+        stated = _stated_preprocessing(weights.config)
+        options = _preprocessing(usual | stated)
+        facts = _classes(weights, head_names(usual) or list(_USUAL_HEADS), assumed)
+    except (TypeError, ValueError, KeyError, IndexError, AttributeError) as error:
+        raise ZooError(
+            f"The settings that come with {weights.name} are not as timm or transformers write them "
+            f"({type(error).__name__}: {error}). Mend its config.json, or load the weights without it."
+        ) from error
+    stem = _layer(weights.tensors, [str(usual.get("first_conv"))])
+    if stem is not None and stem.ndim == 4 and stem.shape[1] == 1:
+        options["channels"] = 1
+    if usual and not stated:
+        assumed.append(f"timm's preprocessing for {architecture} ({options['image_size']} px)")
+    if assumed:
+        log.info("%s does not say how to use it. Assuming %s.", weights.name, " and ".join(assumed))
+    return dataclasses.replace(weights, options=options, facts=facts)
+
+
+def _stated_preprocessing(config: dict[str, Any]) -> dict[str, Any]:
+    """In timm's words, from a hub config, a transformers preprocessor or a training script's arguments."""
+    if "architecture" in config and (stated := config.get("pretrained_cfg", config)).get("input_size"):
+        return dict(stated)
+    if preprocessor := config.get("preprocessor"):
+        size = preprocessor.get("size")
+        stated = {
+            "img_size": size.get("shortest_edge", size.get("height")) if isinstance(size, dict) else size,
+            "mean": preprocessor.get("image_mean"),
+            "std": preprocessor.get("image_std"),
+            "crop_pct": preprocessor.get("crop_pct"),
+            "interpolation": _PIL_FILTERS.get(preprocessor.get("resample")),
+        }
+    elif isinstance(arguments := config.get("args"), dict):
+        keys = ("input_size", "img_size", "mean", "std", "crop_pct", "interpolation")
+        stated = {key: arguments.get(key) for key in keys}
+        if "val_crop_size" in arguments and "val_resize_size" in arguments:  # torchvision's references
+            side = arguments["val_crop_size"]
+            stated |= {"img_size": side, "crop_pct": side / arguments["val_resize_size"]}
+    else:
+        stated = {}
+    return {key: value for key, value in stated.items() if value}
+
+
+def _preprocessing(config: dict[str, Any]) -> dict[str, Any]:
+    side = config.get("img_size") or config.get("input_size")
+    options = {
+        "image_size": side[-1] if isinstance(side, list | tuple) else side,
+        "crop_fraction": config.get("crop_pct"),
+        "crop_mode": config.get("crop_mode"),
+        **{key: _per_colour(config[key]) for key in ("mean", "std") if config.get(key)},
+    }
+    if config.get("interpolation") in get_args(Interpolation):
+        options["interpolation"] = config["interpolation"]
+    return {key: value for key, value in options.items() if value}
+
+
+def _per_colour(values: Any) -> list[float]:
+    numbers = [float(value) for value in (values if isinstance(values, list | tuple) else [values])]
+    return numbers * 3 if len(numbers) == 1 else numbers
+
+
+def _classes(weights: Weights, heads: list[str], assumed: list[str]) -> Facts:
+    head = _layer(weights.tensors, heads)
+    names = _stated_classes(weights.config)
+    count = len(names) if head is None else len(head)
+    if names and len(names) != count:
+        log.warning(
+            "%s names %d classes but has %d, so the names are ignored.", weights.name, len(names), count
+        )
+        names = []
+    subset = infer_imagenet_subset({"num_classes": count})
+    if subset:
+        imagenet = ImageNetInfo(subset)
+        ids, words = imagenet.label_names(), imagenet.label_descriptions()
+        if not names and "architecture" not in weights.config:
+            assumed.append(f"the {count:,} classes of ImageNet")
+        if not names or names in (ids, words):
+            return {"classes": words, "class_ids": ids, "multi_label": False}
+    multi_label = weights.config.get("problem_type") == "multi_label_classification"
+    if names:
+        return {"classes": names, "multi_label": multi_label}
+    return {"unnamed_classes": count} if count else {}
+
+
+def _stated_classes(config: dict[str, Any]) -> list[str]:
+    if by_index := config.get("id2label"):
+        return [str(by_index[str(index)]) for index in range(len(by_index))]
+    if isinstance(by_name := config.get("class_to_idx"), dict):
+        return sorted(by_name, key=by_name.__getitem__)
+    lists = (config.get(key) for key in ("label_names", "classes", "class_names"))
+    return next(([str(name) for name in names] for names in lists if isinstance(names, list)), [])
+
+
+def _layer(tensors: dict[str, Tensor], modules: list[str]) -> Tensor | None:
+    """The weight of the outermost layer that has one of these names, under any prefix."""
+    endings = tuple(f".{module}.weight" for module in modules)
+    found = [name for name, tensor in tensors.items() if f".{name}".endswith(endings) and tensor.ndim > 1]
+    return tensors[min(found, key=lambda name: name.count("."))] if found else None

@@ -1,0 +1,126 @@
+"""An image classifier on any of timm's nets."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from zoo import Facts, Metric, Task, Weights, ZooError
+from zoo.images import to_image
+from zoo.losses import BinaryCrossEntropy, CrossEntropy
+from zoo.metrics import Classification, MultiLabel
+from zoo_classification import network, published
+from zoo_classification.contact_sheet import contact_sheet
+from zoo_classification.options import ClassifierOptions
+from zoo_classification.recognition import with_timm_names
+from zoo_classification.transforms import Preparation, mix
+
+Batch = tuple[Tensor, Tensor]
+
+_THUMBNAIL = 64  # px; images up to this side are mostly digits, signs or icons, framed tightly
+_STRIDE = 32
+_SHOWN = 24
+
+
+class Classifier(Task):
+    network = "net"
+
+    def __init__(self, options: ClassifierOptions, facts: Facts) -> None:
+        super().__init__(options, facts | {"classes": _class_names(facts)})
+        self.classes: list[str] = self.facts["classes"]
+        self.multi_label = bool(facts.get("multi_label"))
+        self.main_metric = "map" if self.multi_label else "top1"
+        self.net = network.build(options, len(self.classes))
+        config: Any = self.net.pretrained_cfg
+        self.heads = {f"net.{name}": "classes" for name in network.head_names(config)}
+        if isinstance(config.get("first_conv"), str):
+            self.first_conv = f"net.{config['first_conv']}"
+
+    @classmethod
+    def settle(cls, options: ClassifierOptions, facts: Facts) -> Mapping[str, Any]:
+        usual = network.published_config(options.architecture)
+        side = facts.get("image_side")
+        photos = not side or side > _THUMBNAIL
+        if side and not usual.get("fixed_input_size"):
+            size = min(math.ceil(side / _STRIDE) * _STRIDE, options.max_image_size)
+            size = max(size, (usual.get("min_input_size") or [0])[-1])
+        else:
+            size = usual.get("input_size", [224])[-1]
+        values = {
+            "image_size": size,
+            "crop_fraction": 0.9 if photos else 1.0,
+            "crop_area": 0.35 if photos else 0.8,
+            "flip": photos,
+            # With no data at hand these are published weights, whose scores rest on every pixel.
+            "fast_decoding": bool(side),
+        }
+        return {name: value for name, value in values.items() if getattr(options, name) == "auto"}
+
+    def transform(self, training: bool) -> Preparation:
+        return Preparation(self.options, self.facts, training)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.net(images)
+
+    def criteria(self) -> Mapping[str, Any]:
+        loss = BinaryCrossEntropy() if self.multi_label else CrossEntropy(self.options.label_smoothing)
+        return {"classification": loss}
+
+    def loss(self, batch: Batch) -> Mapping[str, Tensor]:
+        images, targets = batch
+        if alpha := float(self.options.mixup):
+            shares = torch.distributions.Beta(alpha, alpha).sample((len(images),)).to(images.device)
+            soft = targets if self.multi_label else F.one_hot(targets, len(self.classes)).float()
+            images, targets = mix(images, soft, shares)
+        return {"classification": self.criterion["classification"](self(images), targets)}
+
+    def head_inputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        head = self.get_submodule(next(iter(self.heads)))
+        seen: list[Tensor] = []
+        with head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            self(batch[0])
+        # A few nets apply the head at every position and average afterwards, which comes to the same.
+        features = seen[0].movedim(-1, 1) if isinstance(head, nn.Linear) else seen[0]
+        return features.reshape(*features.shape[:2], -1).mean(2), batch[1]
+
+    def evaluate(self, batch: Batch) -> Tensor:
+        return self(batch[0]).float()
+
+    def predict(self, batch: Batch) -> Tensor:
+        logits = self.evaluate(batch)
+        return logits.sigmoid() if self.multi_label else logits.softmax(1)
+
+    def metrics(self) -> Sequence[Metric]:
+        return [MultiLabel(self.classes) if self.multi_label else Classification(self.classes)]
+
+    def samples(self, batch: Batch) -> Mapping[str, Any]:
+        images, targets = batch[0][:_SHOWN], batch[1][:_SHOWN]
+        scores = self.predict((images, targets))
+        guesses = scores > 0.5 if self.multi_label else scores.argmax(1)
+        preparation = self.transform(training=False)
+        pictures = [to_image(image * preparation.std + preparation.mean) for image in images.float().cpu()]
+        return {"predictions": contact_sheet(pictures, self._captions(targets), self._captions(guesses))}
+
+    @classmethod
+    def interpret(cls, weights: Weights) -> Weights:
+        return published.interpret(weights)
+
+    def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:
+        return network.resized_for(self.net, with_timm_names(tensors))
+
+    def _captions(self, labels: Tensor) -> list[str]:
+        rows = [row.nonzero().flatten() if self.multi_label else row[None] for row in labels]
+        return [", ".join(self.classes[index] for index in row.tolist()) or "(none)" for row in rows]
+
+
+def _class_names(facts: Facts) -> list[str]:
+    names = facts.get("classes") or [str(index) for index in range(facts.get("unnamed_classes", 0))]
+    if not names:
+        raise ZooError(
+            "Nothing says which classes to tell apart: the weights have no head, and there is no labelled "
+            "data. Train a head first: zoo finetune --load SRC --data FOLDER"
+        )
+    return names

@@ -1,0 +1,95 @@
+"""From a raw (image, label) pair to tensors."""
+
+import math
+import random
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from zoo import Facts
+from zoo.images import read_image, to_tensor
+
+_WIDEST_ASPECT = 4 / 3
+_LONGEST_STRIP = 16  # times its width; of a longer image only the middle is resized
+
+
+class Preparation:
+    """Gives an image (channels, size, size), normalised, and a class index or zeros and ones per class.
+
+    Evaluation gives the pixels of timm's own transform, so published weights score as published.
+    """
+
+    def __init__(self, options: Any, facts: Facts, training: bool) -> None:
+        self.options, self.training = options, training
+        self.size: int = options.image_size
+        self.filter = Image.Resampling[options.interpolation.upper()]
+        self.multi_label_classes = len(facts["classes"]) if facts.get("multi_label") else 0
+        colours = torch.tensor([options.mean, options.std]).view(2, 3, 1, 1)
+        self.mean, self.std = colours if options.channels == 3 else colours.mean(1, keepdim=True)
+        self.resized = math.floor(self.size / options.crop_fraction)
+        # One size for training and evaluation, so that they share the cache. Small crops stay sharp in it.
+        self.min_side = max(2 * self.size, self.resized) if options.fast_decoding else 0
+
+    def __call__(self, sample: tuple[Any, Any]) -> tuple[Tensor, Tensor]:
+        source, label = sample
+        mode = "RGB" if self.options.channels == 3 else "L"
+        image = read_image(source, mode=mode, min_side=self.min_side, cache=label is not None)
+        image = self._augmented(image) if self.training else self._centred(image)
+        return (to_tensor(image) - self.mean) / self.std, self._target(label)
+
+    def _target(self, label: Any) -> Tensor:
+        if not self.multi_label_classes:
+            return torch.tensor(-1 if label is None else int(label))
+        target = torch.zeros(self.multi_label_classes)
+        target[[] if label is None else torch.as_tensor(label, dtype=torch.long)] = 1
+        return target
+
+    def _augmented(self, image: Image.Image) -> Image.Image:
+        image = image.resize((self.size, self.size), self.filter, box=self._random_box(*image.size))
+        mirror = self.options.flip and random.random() < 0.5
+        return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirror else image
+
+    def _random_box(self, width: int, height: int) -> tuple[float, float, float, float]:
+        # Where evaluation stretches the whole image, crops keep near its shape instead of near a square.
+        shape = width / height if self.options.crop_mode == "squash" else 1
+        for _ in range(10):
+            area = width * height * random.uniform(self.options.crop_area, 1)
+            aspect = shape * _WIDEST_ASPECT ** random.uniform(-1, 1)
+            across, down = math.sqrt(area * aspect), math.sqrt(area / aspect)
+            if across <= width and down <= height:
+                break
+        else:
+            across = min(width, height * shape * _WIDEST_ASPECT)
+            down = min(height, width / shape * _WIDEST_ASPECT)
+        left, top = random.uniform(0, width - across), random.uniform(0, height - down)
+        return left, top, min(left + across, width), min(top + down, height)
+
+    def _centred(self, image: Image.Image) -> Image.Image:
+        side, mode = self.resized, self.options.crop_mode
+        if mode == "center" and max(image.size) > _LONGEST_STRIP * min(image.size):
+            image = _middle(image, *(min(length, 2 * min(image.size)) for length in image.size))
+        if mode == "squash":
+            width = height = side
+        elif mode == "border":
+            width, height = (max(round(side * length / max(image.size)), 1) for length in image.size)
+        else:
+            width, height = (int(side * length / min(image.size)) for length in image.size)
+        fill = tuple(round(255 * value) for value in self.mean.flatten().tolist()) if mode == "border" else 0
+        return _middle(image.resize((width, height), self.filter), self.size, self.size, fill)
+
+
+def _middle(image: Image.Image, width: int, height: int, fill: Any = 0) -> Image.Image:
+    """Crop or pad around the centre, rounding as torchvision does."""
+    spare = (width - image.width, height - image.height)
+    left, top = (extra // 2 if extra > 0 else round(extra / 2) for extra in spare)
+    canvas = Image.new(image.mode, (width, height), fill)
+    canvas.paste(image, (left, top))
+    return canvas
+
+
+def mix(images: Tensor, targets: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """Mixup: sample i keeps `shares[i]` of itself, and takes the rest from its mirror in the batch."""
+    mixed_images = torch.lerp(images.flip(0), images, shares.view(-1, 1, 1, 1))
+    return mixed_images, torch.lerp(targets.flip(0), targets, shares.view(-1, 1))
