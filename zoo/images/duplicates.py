@@ -14,8 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from PIL import Image
 from zoo_trainer.errors import SampleError
+from zoo_trainer.split import Samples
 
-from zoo.data import Samples
 from zoo.images.reading import read_image
 
 _SIDE, _COLOUR_SIDE = 16, 4
