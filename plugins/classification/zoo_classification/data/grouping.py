@@ -1,0 +1,47 @@
+"""Which samples an automatic split must keep on one side."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+
+from zoo.images import near_duplicate_groups
+from zoo_classification.data.parts import Part
+
+_LONGEST_BLOCK = 100  # frames
+_FEWEST_BLOCKS = 5  # a class, so that one filmed in a single take can still be split
+_NUMBERED = re.compile(r"(.*/)?([^/]*?)(\d+)\.\w+")
+
+
+def groups_of(part: Part) -> list[int]:
+    """Joins near-duplicates, and the user's groups or else blocks of consecutive frames."""
+    parents = list(range(len(part.names)))
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = index = parents[parents[index]]
+        return index
+
+    known = _frame_blocks(part) if part.groups is None else enumerate(part.groups.tolist())
+    relations: list[Iterable[tuple[int, Hashable]]] = [known, enumerate(near_duplicate_groups(part.images))]
+    for relation in relations:
+        firsts: dict[Hashable, int] = {}
+        for index, key in relation:
+            parents[root(index)] = root(firsts.setdefault(key, index))
+    return [root(index) for index in range(len(parents))]
+
+
+def _frame_blocks(part: Part) -> Iterator[tuple[int, Hashable]]:
+    """Frames are numbered files that say `frame`, or whose name recurs in another folder of their class."""
+    single = part.labels.starts is None
+    labels = part.labels.codes.tolist() if single else [0] * len(part.names)
+    sizes = Counter(labels)
+    repeats = Counter(zip(labels, (name.rpartition("/")[2] for name in part.names), strict=True))
+    clips: dict[Hashable, list[tuple[int, int]]] = {}
+    for index, (name, label) in enumerate(zip(part.names, labels, strict=True)):
+        recurs = single and repeats[label, name.rpartition("/")[2]] > 1
+        if (recurs or "frame" in name.lower()) and (match := _NUMBERED.fullmatch(name)):
+            clips.setdefault((label, match[1], match[2]), []).append((int(match[3]), index))
+    for clip, frames in clips.items():
+        length = min(_LONGEST_BLOCK, max(1, sizes[labels[frames[0][1]]] // _FEWEST_BLOCKS))
+        for position, (_, index) in enumerate(sorted(frames)):
+            yield index, (clip, position // length)

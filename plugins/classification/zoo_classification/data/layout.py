@@ -1,0 +1,104 @@
+"""What the names of folders and files say about a data set."""
+
+import functools
+import os
+import re
+from pathlib import Path
+
+from zoo import ZooError
+from zoo.images import is_hidden, is_image_name
+
+SPLITS = ("train", "val", "test")
+_SPLIT_WORD = re.compile(
+    r"(?:(train(?:ing)?)|(val(?:id|idate|idation)?|dev)|(test(?:ing)?|eval(?:uation)?|holdout))"
+    r"(?:set|data|dataset|images|list)?"
+)
+
+
+@functools.lru_cache(maxsize=1024)
+def split_of(name: str) -> str:
+    """The split that a name such as `Training`, `seg_test` or `val-0003.tar` stands for, or ""."""
+    matches = map(_SPLIT_WORD.fullmatch, re.findall(r"[a-z]+", name.lower()))
+    found = {SPLITS[match.lastindex - 1] for match in matches if match and match.lastindex}
+    return found.pop() if len(found) == 1 else ""
+
+
+def contents(folder: Path) -> tuple[list[Path], list[Path], bool]:
+    """The visible subfolders, the visible files that are not images, and whether there are images."""
+    folders, files, has_images = [], [], False
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if is_hidden(entry.name):
+                    continue
+                if is_image_name(entry.name) and not entry.is_dir(follow_symlinks=False):
+                    has_images = True
+                elif os.path.isdir(entry):
+                    folders.append(entry.name)
+                else:
+                    files.append(entry.name)
+    except OSError as error:
+        raise ZooError(f"Cannot list the folder {folder}: {error.strerror}. Check the path.") from error
+    return [folder / name for name in sorted(folders)], [folder / name for name in sorted(files)], has_images
+
+
+def holds_images(folder: Path, depth: int = 6) -> bool:
+    """Whether there is an image below `folder`. It stops at the first."""
+    try:
+        with os.scandir(folder) as entries:
+            visible = (entry for entry in entries if not is_hidden(entry.name))
+            return any(
+                depth > 0 and holds_images(Path(entry), depth - 1)
+                if entry.is_dir()
+                else is_image_name(entry.name)
+                for entry in visible
+            )
+    except OSError:
+        return False
+
+
+def has_class_folders(folder: Path) -> bool:
+    """Whether `folder`, or its training folder, holds several folders of images that are not splits."""
+    folders = [child for child in contents(folder)[0] if holds_images(child)]
+    if sum(not split_of(child.name) for child in folders) > 1:
+        return True
+    return any(has_class_folders(child) for child in folders if split_of(child.name) == "train")
+
+
+def unwrap(folder: Path) -> Path:
+    """The folder inside any that only wrap it, as unpacking an archive leaves them."""
+    folders, files, has_images = contents(folder)
+    notes = all(re.match("readme|licen[cs]e", file.name, re.IGNORECASE) for file in files)
+    if len(folders) == 1 and notes and not has_images and not folders[0].is_symlink():
+        inner_folders, inner_files, inner_images = contents(folders[0])
+        is_class = inner_images and not inner_folders and not inner_files
+        if not is_class and not split_of(folders[0].name):
+            return unwrap(folders[0])
+    return folder
+
+
+def one_file_a_split(files: list[Path]) -> list[Path]:
+    """Refuse a choice such as train_fold0.txt and train_fold1.txt: joined, they would leak."""
+    chosen = []
+    for split in dict.fromkeys(map(split_of_file, files)):
+        rivals = [file for file in files if split_of_file(file) == split]
+        plain = [file for file in rivals if _SPLIT_WORD.fullmatch(file.stem.lower())]
+        if len(plain or rivals) > 1:
+            names = " and ".join(str(file) for file in (plain or rivals)[:3])
+            raise ZooError(f"{names} could each hold the labels. Pass the right one as --data.")
+        chosen += plain or rivals
+    return chosen
+
+
+def split_of_file(file: Path) -> str:
+    """Of `train.csv`, and of `train/labels.csv`."""
+    folder = file.parent.name.lower()
+    return split_of(file.name) or (split_of(folder) if _SPLIT_WORD.fullmatch(folder) else "")
+
+
+def option_path(value: str, option: str, folder: Path) -> Path:
+    """The path that an option names, from the data's folder or else from the working one."""
+    for path in (folder / Path(value).expanduser(), Path(value)):
+        if path.exists():
+            return Path(os.path.abspath(path))
+    raise ZooError(f"{option} is {value}, which is neither in {folder} nor in the working folder. Check it.")

@@ -1,0 +1,182 @@
+"""What the sources of labelled images share: their classes, the numbering of labels, and prediction."""
+
+import logging
+import os
+import zlib
+from collections import Counter
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from statistics import median_low
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from zoo import DataSource, PackedStrings, SampleError, Split, Text, ZooError, images, listing, suggest
+from zoo_classification.data import examples
+from zoo_classification.data.class_names import find_class_names, read_class_names
+from zoo_classification.data.grouping import groups_of
+from zoo_classification.data.layout import SPLITS, option_path, unwrap
+from zoo_classification.data.parts import LabelledImages, Part, in_order, is_number
+
+if TYPE_CHECKING:
+    from zoo import Facts, Job
+
+logger = logging.getLogger("zoo")
+
+
+class LabelledImageSource(DataSource):
+    suffixes = images.SUFFIXES
+    demo_summary = "a sample of 2,500 images from Fashion-MNIST (Zalando SE, MIT licence)"
+
+    def index(self) -> dict[str, Part]:
+        """Find the samples of each split, without opening an image."""
+        raise NotImplementedError
+
+    @cached_property
+    def folder(self) -> Path:
+        path = Path(os.path.abspath(self.path))
+        return unwrap(path) if path.is_dir() else path.parent
+
+    @cached_property
+    def parts(self) -> dict[str, Part]:
+        found = self.index()
+        parts = {split: found[split] for split in SPLITS if split in found}
+        for part in parts.values():
+            _require_decoders(part)
+        return parts
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """Those that can be learnt: the training split's, where there is one."""
+        self._name_numbers()
+        parts = [self.parts["train"]] if "train" in self.parts else self.parts.values()
+        return in_order({label for part in parts for label in part.labels.vocabulary})
+
+    def facts(self) -> "Facts":
+        classes = self.classes
+        return {
+            "classes": classes,
+            "multi_label": any(part.labels.starts is not None for part in self.parts.values()),
+            "image_side": _usual_side(next(iter(self.parts.values()))),
+        }
+
+    def splits(self, facts: "Facts") -> dict[str, Split]:
+        numbers = self._numbering(facts)
+        if len(facts["classes"]) < 2 and not facts.get("multi_label"):
+            raise ZooError(
+                f"{self.path} has only the class {listing(facts['classes'])}, and a classifier needs two. "
+                "Pass the folder that holds a folder for each class, or a table of labels."
+            )
+        splits = {}
+        for name, part in self.parts.items():
+            unknown = [label for label in part.labels.vocabulary if label not in numbers]
+            if name == "test" and len(self.parts) > 1 and len(unknown) == len(part.labels.vocabulary) == 1:
+                for item in part.names:  # test/unknown/, as competitions have it
+                    self.ignore("test images without a label, ignored", item)
+            elif unknown:
+                raise self._unknown_classes(name, unknown, facts)
+            else:
+                splits[name] = self._split(part, numbers, bool(facts.get("multi_label")))
+        return splits
+
+    def _name_numbers(self) -> None:
+        labels = {label for part in self.parts.values() for label in part.labels.vocabulary}
+        if not labels or not all(map(is_number, labels)):
+            return
+        given = self.options.class_names
+        file = option_path(given, "class_names", self.folder) if given else find_class_names(self.folder)
+        if file:
+            names = read_class_names(file, set(map(int, labels)))
+            logger.info(f"The numbered labels are named by {file}.")
+            for part in self.parts.values():
+                part.labels.vocabulary = [names[int(label)] for label in part.labels.vocabulary]
+
+    def _numbering(self, facts: "Facts") -> dict[str, int]:
+        """The model's index of each label: by name, else by WordNet id, else a number is the index itself."""
+        own, classes = self.classes, facts["classes"]
+        if all(map(is_number, own)) and not any(map(is_number, classes)):
+            logger.info(f"The labels are numbers, taken as the model's classes in order: 0 is {classes[0]}.")
+            labels = (label for part in self.parts.values() for label in part.labels.vocabulary)
+            return {label: int(label) for label in filter(is_number, labels) if int(label) < len(classes)}
+        counts = Counter(classes)  # ImageNet has two cranes, which only their ids tell apart
+        by_id = {name: index for index, name in enumerate(facts.get("class_ids") or ())}
+        return by_id | {name: index for index, name in enumerate(classes) if counts[name] == 1}
+
+    def _unknown_classes(self, split: str, unknown: list[str], facts: "Facts") -> ZooError:
+        trained_here = "train" in self.parts and split != "train" and facts["classes"] == self.classes
+        lacking, remedy = (
+            ("its train split", "add them to train") if trained_here else ("the model", "finetune")
+        )
+        return ZooError(
+            f"The {split} split of {self.path} has classes that {lacking} lacks: "
+            f"{listing(in_order(unknown))}.{suggest(unknown[0], facts['classes'])} "
+            f"Rename or remove them, or {remedy}."
+        )
+
+    def _split(self, part: Part, numbers: dict[str, int], multi_label: bool) -> Split:
+        starts = part.labels.starts
+        if starts is not None and not multi_label:
+            raise ZooError(
+                f"{self.path} gives an image several labels, but the model predicts one. "
+                "Finetune on it, or keep labels whole with --set label_separator=none."
+            )
+        if multi_label and starts is None:
+            starts = np.arange(len(part.names) + 1)
+        classes = np.array([numbers[label] for label in part.labels.vocabulary], np.int64)[part.labels.codes]
+        samples = LabelledImages(part.images, classes, starts)
+        stamps = part.stamps
+        if multi_label:  # such labels have no column of their own, so a change must show here
+            texts = (str(samples.label(index)).encode() for index in range(len(samples)))
+            stamps = np.fromiter(map(zlib.crc32, texts), np.uint32) ^ (0 if stamps is None else stamps)
+        return Split(
+            samples,
+            names=part.names,
+            labels=None if multi_label else classes,
+            files=part.images if isinstance(part.images, PackedStrings) else None,
+            stamps=stamps,
+            groups=partial(groups_of, part),
+        )
+
+    @classmethod
+    def demo(cls, folder: Path) -> Path:
+        return examples.write_fashion_mnist(folder)
+
+    @classmethod
+    def read_input(cls, item: Any, job: "Job") -> tuple[images.Source, None]:
+        if isinstance(item, Text):
+            raise ZooError("A classifier takes images, not --text. Pass image files or a folder of them.")
+        if isinstance(item, np.ndarray) and item.dtype == np.uint8:
+            return Image.fromarray(item), None
+        return images.to_image(item) if hasattr(item, "detach") else item, None
+
+    @classmethod
+    def write_output(cls, output: Any, item: Any, job: "Job") -> dict[str, Any]:
+        classes, options = job.facts["classes"], job.data_options
+        scores, order = output.float().sort(descending=True, stable=True)
+        present = int((scores >= options.threshold).sum())
+        count = max(options.top_k, present)
+        names, scores = [classes[index] for index in order[:count].tolist()], scores[:count].tolist()
+        fields: dict[str, Any] = {"label": names[0], "score": scores[0]}
+        if job.facts.get("multi_label"):
+            fields |= {"labels": names[:present], "scores": scores[:present]}
+        top = [{"label": name, "score": score} for name, score in zip(names, scores, strict=True)]
+        return fields | {"top": top[: options.top_k]}
+
+
+def _usual_side(part: Part) -> int:
+    """The median shorter side of a few images, or 0 if none of them can be read."""
+    sides = []
+    for index in np.unique(np.linspace(0, len(part.names) - 1, 25).astype(int)).tolist():
+        with suppress(SampleError):
+            sides.append(min(images.upright_size(part.images[index])))
+    return median_low(sides or [0])
+
+
+def _require_decoders(part: Part) -> None:
+    """A missing extra should stop the run now, not when its first HEIC file comes up."""
+    heic = (index for index, name in enumerate(part.names) if name[-5:].lower() in (".heic", ".heif"))
+    if (first := next(heic, None)) is not None:
+        with suppress(SampleError):
+            images.upright_size(part.images[first])
