@@ -1,0 +1,85 @@
+"""A timm classifier as a source of feature maps."""
+
+import timm
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from zoo import ZooError, suggest
+from zoo_detection.options import DetectorOptions
+
+# What timm's classifiers have after their last feature map.
+_CLASSIFIER_PARTS = {
+    *("bn2", "classifier", "conv_head", "fc", "final_conv", "head", "last_linear"),
+    *("norm", "norm_head", "norm_pre"),
+}
+
+
+class FrozenNorm(nn.Module):
+    """BatchNorm as constants: a detector's batches are too small for statistics."""
+
+    weight: Tensor
+    bias: Tensor
+    running_mean: Tensor
+    running_var: Tensor
+
+    def __init__(self, norm: nn.BatchNorm2d) -> None:
+        super().__init__()
+        for name in ("weight", "bias", "running_mean", "running_var"):
+            self.register_buffer(name, getattr(norm, name).detach().clone())
+        self.eps = norm.eps
+        self.act = getattr(norm, "act", nn.Identity())  # timm fuses some activations into the norm
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.act(
+            F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+        )
+
+
+def build_backbone(options: DetectorOptions) -> nn.Module:
+    """A net that returns feature maps by rising stride. `feature_info` describes them."""
+    name = options.backbone.removeprefix("timm/")
+    if not timm.is_model(name):
+        raise ZooError(f"timm has no backbone '{name}'.{suggest(name, timm.list_models())}")
+    advice = "Choose a convolutional one, such as resnet50, convnext_tiny or efficientnet_b0."
+    try:
+        backbone = timm.create_model(name, features_only=True)
+    except RuntimeError as error:
+        raise ZooError(f"The backbone '{name}' cannot be used: {error} {advice}") from error
+    strides = backbone.feature_info.reduction()
+    if strides[-4:] != [4, 8, 16, 32] or backbone.pretrained_cfg.get("fixed_input_size"):
+        raise ZooError(f"The backbone '{name}' gives no feature pyramid for images of any size. {advice}")
+    if options.frozen_backbone_norm:
+        for parent in list(backbone.modules()):
+            for child_name, child in parent.named_children():
+                if isinstance(child, nn.BatchNorm2d):
+                    setattr(parent, child_name, FrozenNorm(child))
+    _freeze_to_stride(backbone, 2 ** int(options.frozen_stages))
+    return backbone
+
+
+def fit_classifier(tensors: dict[str, Tensor], backbone: nn.Module) -> dict[str, Tensor]:
+    """A classifier's tensors under the backbone's names, without the classifier's head."""
+    own = {_flat(name): name for name in backbone.state_dict()}
+    return {
+        own.get(_flat(name), name): tensor
+        for name, tensor in tensors.items()
+        if _flat(name) in own or name.partition(".")[0] not in _CLASSIFIER_PARTS
+    }
+
+
+def _freeze_to_stride(backbone: nn.Module, stride: int) -> None:
+    stages = [
+        _flat(info["module"]) for info in backbone.feature_info.get_dicts() if info["reduction"] <= stride
+    ]  # type: ignore[union-attr,operator]
+    if not stages:
+        return
+    modules = list(backbone.named_modules())
+    inside = [i for i, (name, _) in enumerate(modules) if f"{_flat(name)}_".startswith(f"{stages[-1]}_")]
+    for _, module in modules[: max(inside, default=-1) + 1]:
+        for parameter in module.parameters(recurse=False):
+            parameter.requires_grad_(False)
+
+
+def _flat(name: str) -> str:
+    """timm's feature extractors rename `stages.0` to `stages_0`."""
+    return name.replace(".", "_")

@@ -1,0 +1,70 @@
+"""Targets for the slots, and losses that do not care about the slots' order."""
+
+from collections.abc import Callable
+from itertools import permutations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torchvision.ops import box_iou
+
+from zoo_detection.boxes import without_ignored
+from zoo_detection.crowddet.coding import encode, sample
+from zoo_detection.crowddet.head import DELTA_SCALE, Slots
+from zoo_detection.scenes import View
+
+
+def slot_targets(
+    proposals: Tensor, view: View, slots: int, count: int, foreground_share: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Sampled proposals, with labels (proposals, slots) and deltas (proposals, slots, 4).
+
+    Slot k gets the object with the k-th highest overlap, or the background if that is under one half.
+    """
+    proposals = without_ignored(torch.cat([proposals, view.boxes]), view.boxes, view.ignored)
+    # Stand-ins that overlap nothing fill the slots of an image with too few objects.
+    overlap, matches = F.pad(box_iou(proposals, view.boxes), (0, slots)).topk(slots, 1)
+    foreground = overlap >= 0.5
+    chosen = sample(foreground[:, 0], ~foreground[:, 0], count, foreground_share)
+    proposals, matches, foreground = proposals[chosen], matches[chosen], foreground[chosen]
+    labels = F.pad(view.labels + 1, (0, slots))[matches] * foreground
+    deltas = encode(F.pad(view.boxes, (0, 0, 0, slots))[matches], proposals[:, None])
+    return proposals, labels, (deltas / deltas.new_tensor(DELTA_SCALE)).where(foreground[..., None], 0)
+
+
+def emd_loss(predicted: Slots, labels: Tensor, deltas: Tensor) -> Tensor:
+    """The mean over proposals of the cheapest pairing of slots with targets."""
+
+    def cost(order: list[int]) -> Tensor:
+        wanted = labels[:, order]
+        box = F.smooth_l1_loss(predicted.deltas_of(wanted), deltas[:, order], reduction="none").sum(2)
+        return F.cross_entropy(predicted.logits.transpose(1, 2), wanted, reduction="none") + box * (
+            wanted > 0
+        )
+
+    return _mean_of_cheapest(cost, labels.shape[1])
+
+
+def flip_consistency(predicted: Slots, mirrored: Slots) -> Tensor:
+    """How far the predictions for mirrored proposals in the mirrored image are from mirrored predictions.
+
+    It is the Jensen-Shannon divergence of the classes plus, for objects, the squared error of the deltas
+    (Jeong et al., NeurIPS 2019).
+    """
+    ours = predicted.logits.log_softmax(2)
+    labels = ours.argmax(2)
+    expected = predicted.deltas_of(labels) * ours.new_tensor([-1, 1, 1, 1])
+
+    def cost(order: list[int]) -> Tensor:
+        other = Slots(mirrored.logits[:, order], mirrored.deltas[:, order])
+        theirs = other.logits.log_softmax(2)
+        middle = torch.logaddexp(ours, theirs) - ours.new_tensor(2).log()
+        divergence = (ours.exp() * (ours - middle) + theirs.exp() * (theirs - middle)).sum(2) / 2
+        return divergence + (other.deltas_of(labels) - expected).square().mean(2) * (labels > 0)
+
+    return _mean_of_cheapest(cost, labels.shape[1])
+
+
+def _mean_of_cheapest(cost: Callable[[list[int]], Tensor], slots: int) -> Tensor:
+    cheapest = torch.stack([cost(list(order)).sum(1) for order in permutations(range(slots))]).amin(0)
+    return cheapest.sum() / max(len(cheapest), 1)

@@ -1,0 +1,103 @@
+"""The region proposal network: softmax objectness, and boxes that may leave the image."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torchvision.ops import box_iou, nms
+
+from zoo_detection.crowddet.coding import decode, encode, sample
+from zoo_detection.options import CrowdDetOptions
+from zoo_detection.sizing import anchor_sides
+
+_CENTRE = 7.5  # of the first anchor, on every level
+_SAMPLED_ANCHORS = 256
+_CANDIDATES_PER_PROPOSAL = 6
+
+
+class Proposer(nn.Module):
+    def __init__(self, options: CrowdDetOptions) -> None:
+        super().__init__()
+        self.options = options
+        self.shapes = []  # on the finest level
+        for side in anchor_sides(options, 1)[0]:
+            for ratio in map(float, options.anchor_ratios):
+                narrow = max(round(side / math.sqrt(ratio)), 2)
+                self.shapes.append((narrow, max(round(narrow * ratio), 2)))
+        width = options.pyramid_width
+        self.rpn_conv = nn.Conv2d(width, width, 3, padding=1)
+        self.rpn_cls_score = nn.Conv2d(width, len(self.shapes) * 2, 1)
+        self.rpn_bbox_offsets = nn.Conv2d(width, len(self.shapes) * 4, 1)
+        for layer in (self.rpn_conv, self.rpn_cls_score, self.rpn_bbox_offsets):
+            nn.init.normal_(layer.weight, std=0.01)
+        for name, parameter in self.named_parameters():
+            if name.endswith("bias"):
+                nn.init.zeros_(parameter)
+
+    def forward(self, levels: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Logits (images, anchors, 2) and deltas (images, anchors, 4)."""
+        hidden = [self.rpn_conv(level).relu() for level in levels]
+
+        def per_anchor(layer: nn.Module, values: int) -> Tensor:
+            return torch.cat(
+                [layer(x).permute(0, 2, 3, 1).reshape(len(x), -1, values) for x in hidden], 1
+            ).float()
+
+        return per_anchor(self.rpn_cls_score, 2), per_anchor(self.rpn_bbox_offsets, 4)
+
+    def anchors(self, levels: list[Tensor]) -> list[Tensor]:
+        """Each level's anchors, in the order of `forward`'s outputs."""
+        device, grids = levels[0].device, []
+        for index, level in enumerate(levels):
+            stride = 2 ** (int(self.options.first_level) + index)
+            half = (torch.tensor(self.shapes, device=device) * 2**index - 1) / 2
+            ys, xs = (torch.arange(cells, device=device) * stride + _CENTRE for cells in level.shape[2:])
+            centres = torch.cartesian_prod(ys, xs).flip(1)[:, None]
+            grids.append(torch.cat([centres - half, centres + half], 2).flatten(0, 1))
+        return grids
+
+    @torch.no_grad()
+    def propose(self, logits: Tensor, deltas: Tensor, anchors: list[Tensor]) -> list[Tensor]:
+        count = self.options.proposals if self.training else self.options.test_proposals
+        proposals = []
+        for boxes, scores in zip(
+            decode(deltas, torch.cat(anchors)), logits[..., 1] - logits[..., 0], strict=True
+        ):
+            solid = (boxes[:, 2:] - boxes[:, :2] + 1 >= 2).all(1)
+            scores, best = scores[solid].topk(min(count * _CANDIDATES_PER_PROPOSAL, int(solid.sum())))
+            boxes = boxes[solid][best]
+            proposals.append(boxes[nms(boxes, scores, 0.7)[:count]])
+        return proposals
+
+    def loss(
+        self, logits: Tensor, deltas: Tensor, anchors: list[Tensor], objects: list[Tensor]
+    ) -> dict[str, Tensor]:
+        grid = torch.cat(anchors)
+        objectness, box, sampled = logits.new_zeros(()), logits.new_zeros(()), 0
+        for image_logits, image_deltas, boxes in zip(logits, deltas, objects, strict=True):
+            overlap, matches = self._match(grid, [len(level) for level in anchors], boxes)
+            chosen = sample(overlap >= 0.7, overlap < 0.3, _SAMPLED_ANCHORS, 0.5)
+            on_object = overlap[chosen] >= 0.7
+            positive = chosen[on_object]
+            targets = encode(boxes[matches[positive]], grid[positive])
+            objectness = objectness + F.cross_entropy(image_logits[chosen], on_object.long(), reduction="sum")
+            box = box + F.smooth_l1_loss(image_deltas[positive], targets, reduction="sum")
+            sampled += len(chosen)
+        return {"objectness": objectness / sampled, "proposal_box": box / sampled}
+
+    def _match(self, grid: Tensor, counts: list[int], boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """Each anchor's overlap with its object, which is 1 where the object claims it, and that object."""
+        if not len(boxes):
+            return grid.new_zeros(len(grid)), grid.new_zeros(len(grid), dtype=torch.int64)
+        overlaps = box_iou(boxes, grid)
+        overlap, matches = overlaps.max(0)
+        needed, start = overlaps.amax(1).clamp(max=self.options.claim_iou), 0
+        for level in overlaps.split(counts, 1):
+            order = torch.randperm(level.shape[1], device=grid.device)  # breaks ties
+            best, where = level[:, order].max(1)
+            claims = best >= needed
+            claimed = start + order[where[claims]]
+            overlap[claimed], matches[claimed] = 1, claims.nonzero()[:, 0]
+            start += level.shape[1]
+        return overlap, matches

@@ -1,0 +1,158 @@
+"""The files of an export: which split each belongs to, and which image an annotation means."""
+
+import json
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice, takewhile
+from pathlib import Path
+
+from zoo import ZooError, listing
+from zoo.images import is_hidden, is_image_name
+
+_SPLITS = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "minival"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_SNIFFED_DEPTH, _SNIFFED_PER_FOLDER, _SNIFFED_BYTES = 5, 20, 1 << 16
+
+
+def split_named(word: str) -> str:
+    return _SPLITS.get(word.lower(), "")
+
+
+def walk(folder: str | Path, depth: int = 64) -> Iterator[tuple[str, list[str]]]:
+    """Each folder with its sorted file names, hidden ones left out. Links are followed."""
+
+    def below(path: str, above: frozenset[str]) -> Iterator[tuple[str, list[str]]]:
+        real = os.path.realpath(path)
+        if real in above or len(above) > depth:
+            return
+        try:
+            with os.scandir(path) as entries:
+                found = sorted((entry.name, entry.is_dir()) for entry in entries if not is_hidden(entry.name))
+        except OSError as error:
+            raise ZooError(f"Cannot list the folder {path}: {error.strerror}. Check the path.") from error
+        yield path, [name for name, is_folder in found if not is_folder]
+        for name in (name for name, is_folder in found if is_folder):
+            yield from below(f"{path}/{name}", above | {real})
+
+    return below(Path(os.path.abspath(folder)).as_posix(), frozenset())
+
+
+def glimpse(file: str | Path) -> str:
+    """The start of a text file in lower case, without failing on one that is something else."""
+    try:
+        with open(file, "rb") as opened:
+            start = opened.read(_SNIFFED_BYTES)
+    except OSError:
+        return ""
+    return start.decode(json.detect_encoding(start), "ignore").lower()
+
+
+def glimpses(path: Path, *suffixes: str) -> Iterator[str]:
+    """The starts of the files with these suffixes: `path` itself, or a few in each folder below it."""
+    for folder, names in walk(path, _SNIFFED_DEPTH) if path.is_dir() else [(str(path.parent), [path.name])]:
+        for name in islice((name for name in names if name.lower().endswith(suffixes)), _SNIFFED_PER_FOLDER):
+            yield glimpse(f"{folder}/{name}")
+
+
+def stem_key(name: str) -> str:
+    """What is compared of a file name. Annotations often leave out the suffix, or have another."""
+    name = name.rpartition("/")[2]
+    return _fold(name.rpartition(".")[0] if is_image_name(name) else name)
+
+
+class Files:
+    """Everything below a folder, as absolute paths with forward slashes."""
+
+    def __init__(self, path: Path) -> None:
+        path = Path(os.path.abspath(path))
+        self._only = path.as_posix() if path.is_file() else ""
+        self.root = (path.parent if self._only else path).as_posix()
+        self.images: list[str] = []
+        self.others: list[str] = []
+        self._folders: set[str] = set()
+        self._by_name: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self.add(self.root)
+        if self._only and not self.images and re.search("annot|label", path.parent.name.lower()):
+            self.root = path.parent.parent.as_posix()
+            self.add(self.root)
+
+    def add(self, top: str | Path) -> None:
+        for folder, names in walk(top):
+            if folder in self._folders:
+                continue
+            self._folders.add(folder)
+            parent = stem_key(folder)
+            for name in names:
+                path = f"{folder}/{name}"
+                if is_image_name(name):
+                    self.images.append(path)
+                    self._by_name[(stem_key(name),)].append(path)
+                    self._by_name[parent, stem_key(name)].append(path)
+                else:
+                    self.others.append(path)
+
+    def ending(self, *suffixes: str) -> list[str]:
+        """The files with one of these suffixes, or only the one that the user named."""
+        named = self._only.lower().endswith(suffixes)
+        return [self._only] if named else [path for path in self.others if path.lower().endswith(suffixes)]
+
+    def relative(self, path: str) -> str:
+        if path.startswith(f"{self.root}/"):
+            return path[len(self.root) + 1 :]
+        return Path(os.path.relpath(path, self.root)).as_posix()
+
+    def split_of(self, path: str) -> str:
+        """The split that the innermost telling part of a path names, as `instances_val2017.json` does."""
+        for part in reversed(self.relative(path).split("/")):
+            named = {split_named(word) for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", part)} - {""}
+            if len(named) == 1:
+                return named.pop()
+        return ""
+
+    def folder_split(self, path: str) -> str:
+        """The same from the folders alone, since a photo may well be called `train.jpg`."""
+        return self.split_of(path.rpartition("/")[0])
+
+    def find_image(self, name: str, origin: str, split: str = "", same_split: bool = False) -> str | None:
+        """The image that the annotation file `origin` calls `name`, wherever the export has put it."""
+        stated = name.strip().replace("\\", "/").split("/")
+        near = origin.split("/")[:-1]
+        stem, parent = stem_key(stated[-1]), stem_key(stated[-2] if len(stated) > 1 else near[-1])
+        candidates = self._by_name.get((parent, stem)) or self._by_name.get((stem,), [])
+        if same_split and split:
+            candidates = [path for path in candidates if self.folder_split(path) in ("", split)]
+        if len(candidates) < 2:
+            return candidates[0] if candidates else None
+
+        def closeness(path: str) -> tuple[int, ...]:
+            parts = path.split("/")
+            folders = zip(parts[-2::-1], stated[-2::-1], strict=False)
+            return (
+                len(list(takewhile(lambda pair: _fold(pair[0]) == _fold(pair[1]), folders))),
+                bool(split) and self.folder_split(path) == split,
+                len({*parts[:-1]} & {*near, Path(origin).stem.rpartition("_")[2]}),
+                _fold(parts[-1]) == _fold(stated[-1]),
+                parts[-1] == stated[-1],
+                parts[:-1] == near,
+                any("image" in part.lower() for part in self.relative(path).split("/")[:-1]),  # not its mask
+            )
+
+        ranks = [closeness(path) for path in candidates]
+        top = max(ranks)
+        best = [path for path, rank in zip(candidates, ranks, strict=True) if rank == top]
+        if len(best) > 1:
+            raise ZooError(
+                f"{origin}: the image '{name}' could be any of {listing(map(self.relative, best))}. "
+                "Rename or remove all but one, or give each export as its own --data."
+            )
+        return best[0]
+
+
+def _fold(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()

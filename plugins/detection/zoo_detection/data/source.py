@@ -1,0 +1,124 @@
+"""What the five formats share, once each has read its files into pages."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zoo import DataSource, Facts, Split, ZooError, images, listing, video
+from zoo_detection.data.annotations import Page
+from zoo_detection.data.checking import fit_to_images, merge_repeats, unify_spelling
+from zoo_detection.data.files import Files
+from zoo_detection.data.groups import related_images
+from zoo_detection.data.packed import PackedScenes
+from zoo_detection.data.shapes import draw_shapes
+from zoo_detection.data.statistics import measure
+from zoo_detection.prediction import predict_boxes
+
+if TYPE_CHECKING:
+    from zoo import Job
+
+_MASK_FOLDERS = re.compile(r"(^|/)Segmentation(Class|Object)/")
+
+
+class BoxSource(DataSource):
+    """A format writes `recognises`, `read` and `write`."""
+
+    suffixes = (*images.SUFFIXES, *video.SUFFIXES)
+    demo_summary = "24 made-up pictures of discs and squares"
+
+    def __init__(self, path: Path, options: Any) -> None:
+        super().__init__(path, options)
+        self.declared: list[str] = []  # `read` adds the classes that the export lists, used or not
+        self._missing: list[str] = []
+
+    def read(self, files: Files) -> Iterator[Page]:
+        raise NotImplementedError
+
+    @classmethod
+    def write(cls, folder: Path, pages: Sequence[Page]) -> None:
+        """Annotate the images in `folder`/images in this format, for `sample`."""
+        raise NotImplementedError
+
+    @classmethod
+    def sample(cls, folder: Path) -> Path:
+        cls.write(folder, draw_shapes(folder / "images"))
+        return folder
+
+    @classmethod
+    def predict(cls, items: Sequence[Any], job: "Job") -> Iterator[dict[str, Any]]:
+        return predict_boxes(items, job)
+
+    def facts(self) -> Facts:
+        main = self._scenes.get("train") or next(iter(self._scenes.values()))
+        return {"classes": main.classes, **measure(main)}
+
+    def splits(self, facts: Facts) -> dict[str, Split]:
+        return {name: _split(scenes.numbered_by(facts["classes"])) for name, scenes in self._scenes.items()}
+
+    def missing(self, name: str, origin: str) -> None:
+        """Report an annotation whose image is not there."""
+        self._missing.append(f"{name} in {self._files.relative(origin)}")
+        self.ignore("annotated images that were not found, left out", self._missing[-1])
+
+    @cached_property
+    def _files(self) -> Files:
+        return Files(self.path)
+
+    @cached_property
+    def _scenes(self) -> dict[str, PackedScenes]:
+        pages = list(self.read(self._files))
+        if not pages and self._missing:
+            raise ZooError(
+                f"None of the annotated images is below {self._files.root}: {listing(self._missing, 3)}. "
+                "Put the images there, or export again with the images included."
+            )
+        pages += self._unmentioned(pages)
+        fit_to_images(pages, self._report)
+        classes = unify_spelling(pages, self.declared, self._report)
+        pages = [page for page in merge_repeats(pages, self._report) if page.boxes or self._keeps_empty(page)]
+        if not classes or not any(page.boxes for page in pages):
+            notes = "".join(f" Note: {note}." for note in self.notes())
+            raise ZooError(f"{self.path} holds no usable box.{notes} Label some objects and export again.")
+        scenes = {}
+        for split in ("train", "val", "test"):
+            if own := sorted((page for page in pages if page.split == split), key=lambda page: page.image):
+                scenes[split] = PackedScenes(own, [self._name(page) for page in own], classes)
+        return scenes
+
+    def _unmentioned(self, pages: list[Page]) -> list[Page]:
+        files, known = self._files, {page.image for page in pages}
+        rest = [image for image in files.images if image not in known and not _MASK_FOLDERS.search(image)]
+        if self.options.unlabelled == "negative":
+            return [Page(image, [], image, files.folder_split(image)) for image in rest]
+        for image in rest:
+            reason = "unlabelled images, left out (unlabelled=negative trains on them as background)"
+            self.ignore(reason, files.relative(image))
+        return []
+
+    def _keeps_empty(self, page: Page) -> bool:
+        keep = self.options.unlabelled != "skip"
+        fate = "kept as negatives (unlabelled=skip leaves them out)" if keep else "left out"
+        self.ignore(f"images with no box, {fate}", self._name(page))
+        return keep
+
+    def _name(self, page: Page) -> str:
+        if page.clip and not page.image.startswith(f"{self._files.root}/"):  # a frame in the cache
+            return f"{page.clip}/{Path(page.image).name}"
+        return self._files.relative(page.image)
+
+    def _report(self, reason: str, page: Page) -> None:
+        self.ignore(reason, f"{self._name(page)} in {self._files.relative(page.origin)}")
+
+
+def _split(scenes: PackedScenes) -> Split:
+    return Split(
+        scenes,
+        names=scenes.names,
+        labels=scenes.rarest_labels(),
+        lengths=scenes.sizes[:, 0] / scenes.sizes[:, 1],
+        files=scenes.files,
+        stamps=scenes.stamps(),
+        groups=partial(related_images, scenes),
+    )

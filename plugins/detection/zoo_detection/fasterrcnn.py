@@ -1,0 +1,114 @@
+"""Faster R-CNN with a feature pyramid (Ren et al. 2015, Lin et al. 2017), from torchvision's parts."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor, nn
+from torchvision.models.detection.faster_rcnn import FastRCNNConvFCHead, FastRCNNPredictor, TwoMLPHead
+from torchvision.models.detection.image_list import ImageList
+from torchvision.models.detection.roi_heads import RoIHeads
+from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
+from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
+from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
+from torchvision.ops.poolers import LevelMapper
+
+from zoo import Facts, Head
+from zoo_detection.anchors import Anchors
+from zoo_detection.boxes import coverage, without_ignored
+from zoo_detection.detector import Detector, keep_float32
+from zoo_detection.options import FasterRCNNOptions
+from zoo_detection.scenes import Detections, View
+
+_POOLED = 7
+
+
+class _Proposer(RegionProposalNetwork):
+    """Learns nothing from background anchors inside an ignore region."""
+
+    def assign_targets_to_anchors(self, anchors: list[Tensor], targets: list[dict[str, Tensor]]) -> Any:
+        labels, boxes = super().assign_targets_to_anchors(anchors, targets)
+        for label, grid, target in zip(labels, anchors, targets, strict=True):
+            label[(label == 0) & (coverage(grid, target["ignored"]) >= 0.5)] = -1
+        return labels, boxes
+
+
+class FasterRCNN(Detector):
+    def __init__(self, options: FasterRCNNOptions, facts: Facts) -> None:
+        super().__init__(options, facts)
+        self.heads = {
+            "roi_heads.box_predictor.cls_score": Head("classes", reserved=1),
+            "roi_heads.box_predictor.bbox_pred": Head("classes", width=4, reserved=1),
+        }
+        width, second = options.pyramid_width, options.version == 2
+        self.levels = [str(level) for level in range(len(self.feature_widths))]
+        self.fpn = FeaturePyramidNetwork(
+            self.feature_widths, width, LastLevelMaxPool(), nn.BatchNorm2d if second else None
+        )
+
+        anchors = Anchors(options, len(self.levels) + 1)
+        counts = {"training": options.proposals, "testing": options.test_proposals}
+        self.rpn = _Proposer(
+            anchors,
+            RPNHead(width, anchors.per_cell, conv_depth=options.version),
+            fg_iou_thresh=0.7,
+            bg_iou_thresh=0.3,
+            batch_size_per_image=256,
+            positive_fraction=0.5,
+            pre_nms_top_n={mode: max(count, 1000) for mode, count in counts.items()},
+            post_nms_top_n=counts,
+            nms_thresh=0.7,
+        )
+
+        if second:
+            head = FastRCNNConvFCHead(
+                (width, _POOLED, _POOLED), [width] * 4, [options.head_width], nn.BatchNorm2d
+            )
+        else:
+            head = TwoMLPHead(width * _POOLED**2, options.head_width)
+        predictor = FastRCNNPredictor(options.head_width, len(self.classes) + 1)
+        pool = MultiScaleRoIAlign(self.levels, _POOLED, sampling_ratio=2)
+        # Left alone, it guesses the strides from its first batch, wrongly if that is mostly padding.
+        first_level = int(options.first_level)
+        pool.scales = [2.0**-level for level in range(first_level, 6)]
+        pool.map_levels = LevelMapper(first_level, 5)
+        self.roi_heads = RoIHeads(
+            pool,
+            head,
+            predictor,
+            fg_iou_thresh=0.5,
+            bg_iou_thresh=0.5,
+            batch_size_per_image=options.sampled_proposals,
+            positive_fraction=options.foreground_share,
+            bbox_reg_weights=None,
+            score_thresh=options.score_floor,
+            nms_thresh=options.nms_iou,
+            detections_per_img=options.max_detections or sys.maxsize,
+        )
+        keep_float32(self.rpn.head.cls_logits, self.rpn.head.bbox_pred, *predictor.children())
+
+    def loss(self, batch: list[View]) -> Mapping[str, Tensor]:
+        images = self.stack(batch)
+        maps = self._pyramid(images)
+        # Label 0 is the background, here alone.
+        targets = [{"boxes": v.boxes, "labels": v.labels + 1, "ignored": v.ignored} for v in batch]
+        proposals, first = self.rpn(images, maps, targets)
+        proposals = [without_ignored(p, v.boxes, v.ignored) for p, v in zip(proposals, batch, strict=True)]
+        _, second = self.roi_heads(maps, proposals, images.image_sizes, targets)
+        # Where ignore regions cover the whole batch, nothing is sampled and the means are of nothing.
+        counted = any(len(p) + len(v.boxes) for p, v in zip(proposals, batch, strict=True))
+        return {
+            "objectness": first["loss_objectness"],
+            "proposal_box": first["loss_rpn_box_reg"],
+            "class": second["loss_classifier"] if counted else first["loss_objectness"] * 0,
+            "box": second["loss_box_reg"] if counted else first["loss_objectness"] * 0,
+        }
+
+    def detect(self, images: ImageList) -> list[Detections]:
+        maps = self._pyramid(images)
+        proposals, _ = self.rpn(images, maps)
+        found, _ = self.roi_heads(maps, proposals, images.image_sizes)
+        return [Detections(each["boxes"], each["labels"] - 1, each["scores"]) for each in found]
+
+    def _pyramid(self, images: ImageList) -> dict[str, Tensor]:
+        return self.fpn(dict(zip(self.levels, self.features(images.tensors), strict=True)))

@@ -1,0 +1,1 @@
+"""Scores of detections, by the rules of COCO and of CrowdHuman."""

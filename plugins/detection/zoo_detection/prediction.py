@@ -1,0 +1,91 @@
+"""`zoo predict` on images and, frame by frame, on video."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import groupby, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from zoo import SampleError, Text, ZooError, listing, video
+from zoo.images import read_image
+from zoo_detection.drawing import draw_detections
+from zoo_detection.scenes import Detections, Scene
+
+if TYPE_CHECKING:
+    from zoo import Job
+
+log = logging.getLogger("zoo")
+
+
+def predict_boxes(items: Sequence[Any], job: "Job") -> Iterator[dict[str, Any]]:
+    for is_video, group in groupby(items, _is_video):
+        if not is_video:
+            yield from job.predict_each(list(group), _read_image, _write_image)
+            continue
+        for path in group:
+            try:
+                yield from _predict_video(path, job)
+            except SampleError as error:
+                yield job.record(path, error=str(error))
+
+
+def _is_video(item: Any) -> bool:
+    return isinstance(item, Path) and item.suffix.lower() in video.SUFFIXES
+
+
+def _read_image(item: Any, job: "Job") -> Scene:
+    if isinstance(item, Text):
+        raise ZooError("A detector reads images and videos, not --text. Give it files or a folder.")
+    return Scene(item)
+
+
+def _write_image(found: Detections, item: Any, job: "Job") -> dict[str, Any]:
+    fields = _fields(found, job)
+    if job.out:
+        is_jpeg = isinstance(item, Path) and item.suffix.lower() in (".jpg", ".jpeg", ".heic")
+        path = job.output_path(item, ".jpg" if is_jpeg else ".png")
+        draw_detections(read_image(item), found, job.facts["classes"]).save(path, quality=92)
+        fields["output"] = str(path)
+    return fields
+
+
+def _predict_video(path: Path, job: "Job") -> Iterator[dict[str, Any]]:
+    options = job.data_options
+    clip = video.Video(path, None if options.video_stream == "auto" else options.video_stream)
+    damaged: list[int] = []
+    frames = clip.frames(stride=options.frame_stride, start_time=options.start_time, on_damage=damaged.append)
+    # The net sees true proportions; boxes are in the stored pixels, as in any other tool.
+    stretch = [
+        stored / shown for stored, shown in zip((clip.width, clip.height), clip.display_size, strict=True)
+    ]
+    with ExitStack() as stack:
+        writer, output = None, {}
+        if job.out:
+            output["output"] = str(job.output_path(path, ".mp4"))
+            rate = clip.fps / options.frame_stride
+            writer = stack.enter_context(video.VideoWriter(output["output"], clip, fps=max(rate, 0.001)))
+        while batch := list(islice(frames, job.batch_size)):
+            pictures = [Image.fromarray(frame.pixels) for frame in batch]
+            results = job.run([Scene(picture.resize(clip.display_size)) for picture in pictures])
+            for frame, picture, found in zip(batch, pictures, results, strict=True):
+                found.boxes = found.boxes * found.boxes.new_tensor(stretch * 2)
+                if writer:
+                    drawn = draw_detections(picture, found, job.facts["classes"])
+                    writer.write(np.asarray(drawn), frame.time, frame.duration)
+                yield job.record(
+                    path, frame=frame.index, time=round(frame.time, 6), **_fields(found, job), **output
+                )
+    if damaged:
+        log.warning(f"{path}: left out {len(damaged):,} damaged frames ({listing(damaged)}).")
+
+
+def _fields(found: Detections, job: "Job") -> dict[str, Any]:
+    return {
+        "boxes": [[round(value, 2) for value in box] for box in found.boxes.tolist()],
+        "labels": [job.facts["classes"][label] for label in found.labels.tolist()],
+        "scores": [round(score, 6) for score in found.scores.tolist()],
+    }

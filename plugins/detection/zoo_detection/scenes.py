@@ -1,0 +1,65 @@
+"""What data sources, detectors and metrics hand to each other. Boxes are always (x1, y1, x2, y2)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+ANY_CLASS = -1  # the label of an ignore region that covers every class
+
+
+@dataclass
+class Truth:
+    """An image's annotation, in the pixels of the upright original."""
+
+    size: tuple[int, int]  # width, height
+    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
+    labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    ignored: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # neither object nor background
+    areas: np.ndarray = field(default_factory=lambda: np.zeros(0))  # COCO sorts by the area of the mask
+    name: str = ""
+    image_id: int | str = ""
+    category_ids: Mapping[str, int | str] = field(default_factory=dict)  # the data's own, by class name
+
+
+@dataclass
+class Scene:
+    """A raw sample of the kind "boxed-images"."""
+
+    image: Any  # whatever `zoo.images.read_image` takes
+    truth: Truth | None = None
+
+    @property
+    def labels(self) -> list[int]:
+        """The classes of its objects, which `zoo data check` counts."""
+        return self.truth.labels[~self.truth.ignored].tolist() if self.truth else []
+
+
+@dataclass
+class View:
+    """A prepared sample. A batch is a list of these, and their boxes are in the pixels of `image`."""
+
+    image: Tensor  # uint8 (3, height, width)
+    boxes: Tensor
+    labels: Tensor
+    ignored: Tensor  # boxes
+    truth: Truth
+    collapsed: int = 0  # boxes that augmentation left with no width or height
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.image.shape[2], self.image.shape[1]
+
+
+@dataclass
+class Detections:
+    """One image's boxes, by falling score."""
+
+    boxes: Tensor
+    labels: Tensor
+    scores: Tensor
+
+    def __getitem__(self, keep: Tensor | slice) -> "Detections":
+        return Detections(self.boxes[keep], self.labels[keep], self.scores[keep])

@@ -1,0 +1,49 @@
+"""Input size and anchors, chosen from the boxes of the training data."""
+
+import math
+from typing import Any
+
+from zoo import Facts
+from zoo_detection.options import DetectorOptions
+
+_SMALLEST_INPUT = 192
+_FINE_LEVEL_BELOW = 16  # pixels; objects under two cells of P3 need P2
+
+
+def settle_sizes(options: DetectorOptions, facts: Facts) -> dict[str, Any]:
+    """A value for every option that can be "auto". The fallbacks describe COCO."""
+    small_object = facts.get("small_object", 0.03)
+    image_size = options.image_size
+    if image_size == "auto":
+        wanted = max(options.auto_object_size / small_object, _SMALLEST_INPUT)
+        # Enlarging adds no detail, so it is only done for objects that the pyramid would miss.
+        useful = max(facts.get("image_side", 480), _FINE_LEVEL_BELOW / small_object)
+        image_size = min(32 * math.ceil(min(wanted, useful) / 32), options.auto_size_limit)
+    small_side = small_object * image_size
+
+    first_level = options.first_level
+    if first_level == "auto":
+        first_level = 2 if small_side < _FINE_LEVEL_BELOW else 3
+    stride = 2**first_level
+    low, middle, high = facts.get("box_ratios", (0.5, 1.0, 2.0))
+    spread = min(max(math.sqrt(high / low), 1.5), 3)
+    trained = options.pretrained or bool(options.load)
+    return {
+        "image_size": image_size,
+        "max_side": min(round(image_size * min(max(facts.get("image_elongation", 1), 5 / 3), 4)), 16384),
+        "first_level": first_level,
+        "anchor_size": float(round(min(max(small_side, 2 * stride), 8 * stride))),
+        "anchor_ratios": [max(round(middle * spread**power, 2), 0.01) for power in (-1, 0, 1)],
+        "max_detections": max(100, 2 * facts.get("most_objects", 0)),
+        "frozen_stages": 2 if trained else 0,
+        "frozen_backbone_norm": trained,
+        "crowd_metrics": facts.get("crowdhuman", False),
+        "clip_boxes": not facts.get("boxes_leave_image", False),
+    }
+
+
+def anchor_sides(options: DetectorOptions, levels: int) -> tuple[tuple[int, ...], ...]:
+    """For each pyramid level, from the finest, the sides of its square anchors."""
+    steps = [2 ** (scale / options.anchor_scales) for scale in range(options.anchor_scales)]
+    first = float(options.anchor_size)
+    return tuple(tuple(max(int(first * 2**level * step), 1) for step in steps) for level in range(levels))
