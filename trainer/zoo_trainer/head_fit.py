@@ -112,24 +112,30 @@ def fit_rows(
 
     if targets.ndim == 1:
         counts = targets.bincount(minlength=classes)
-        importance = _importance(counts, counts if class_sizes is None else class_sizes, balance)[targets]
+        offset = _class_offsets(counts, counts if class_sizes is None else class_sizes, balance, known)
         if known.any():  # softmax sees only differences, so a new class starts level with the others
             prior[~known] = prior[known].mean(0)
     else:
-        counts, importance = targets.sum(0), features.new_ones(len(features))
+        counts, offset = targets.sum(0), features.new_zeros(classes)
         prior[~known, -1] = ((counts + 0.5) / (len(targets) + 1)).logit()[~known] * (bias is not None)
     free = (counts > 0) | ~known  # the data has nothing to teach about a known class that it lacks
     problem = linear_fit.Problem(
-        features, targets, importance, prior[:, :-1], prior[:, -1], free, logits_at_once, bias is not None
+        features, targets, offset, prior[:, :-1], prior[:, -1], free, logits_at_once, bias is not None
     )
     rows, shifts = linear_fit.fit(problem, torch.Generator().manual_seed(derive_seed(seed, "folds")))
     return rows / length, shifts - (rows / length) @ centre
 
 
-def _importance(counts: Tensor, sizes: Tensor, balance: float) -> Tensor:
-    """A sample's weight, by class. Classes weigh as they do in the training loop's draws; the mean is 1."""
-    mass = sizes.to(counts.device).float() ** (1 - balance) * (counts > 0)
-    return mass / counts.clamp(min=1) * counts.sum() / mass.sum()
+def _class_offsets(counts: Tensor, sizes: Tensor, balance: float, known: Tensor) -> Tensor:
+    """The log of how much more common each class is in the fit than in the training loop's draws.
+
+    A fit with these added to its logits leaves them out of its biases. On features that separate the
+    classes, this helps rare ones more than weighting their samples does (Menon et al., 2021).
+    """
+    sizes = sizes.to(counts.device)
+    offsets = counts.clamp(min=0.5).log() - (1 - balance) * sizes.clamp(min=0.5).log()
+    offsets -= offsets.max()
+    return offsets.masked_fill((counts == 0) & ~known, 0)  # a class that nobody has seen earns no favour
 
 
 def _read_features(

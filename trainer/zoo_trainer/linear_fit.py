@@ -25,7 +25,7 @@ _LARGE_HEAD = 2_000_000  # weights; L-BFGS keeps two copies of them for each ste
 class Problem:
     features: Tensor  # (N, D), centred, of unit mean square length
     targets: Tensor  # class indexes (N,), or booleans (N, K)
-    importance: Tensor  # (N,), the weight of each sample in the loss
+    offset: Tensor  # (K,), added to the logits during the fit alone
     weight: Tensor  # (K, D), the mean of the prior
     bias: Tensor  # (K,), likewise
     free: Tensor  # (K,), false for classes whose rows must stay as they are
@@ -33,17 +33,19 @@ class Problem:
     has_bias: bool
 
     def losses(self, weight: Tensor, bias: Tensor, taken: Tensor) -> Iterator[Tensor]:
-        """The weighted loss of the samples `taken` (N, P), in pieces, for changes (P, K, D) and (P, K)."""
+        """The summed loss of the samples `taken` (N, P), in pieces, for changes (P, K, D) and (P, K)."""
         step = max(self.logits_at_once // bias.numel(), 1)
-        columns = (self.features, self.targets, self.importance[:, None] * taken)
-        for features, targets, importance in zip(*(column.split(step) for column in columns), strict=True):
+        columns = (self.features, self.targets, taken)
+        for features, targets, counted in zip(*(column.split(step) for column in columns), strict=True):
             rows, shifts = self.changed(weight, bias)
-            logits = F.linear(features, rows.flatten(0, 1), shifts.flatten()).unflatten(1, bias.shape)
+            logits = F.linear(features, rows.flatten(0, 1), (shifts + self.offset).flatten()).unflatten(
+                1, bias.shape
+            )
             if targets.ndim == 1:
                 each = -logits.log_softmax(2).take_along_dim(targets[:, None, None], dim=2).squeeze(2)
             else:
                 each = (F.softplus(logits) - logits * targets[:, None]).sum(2)
-            yield (each * importance).sum()
+            yield (each * counted).sum()
 
     def changed(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         return self.weight + weight * self.free[:, None], self.bias + bias * self.free * self.has_bias
@@ -88,7 +90,7 @@ def _solve(
     # A weight moves the logits far less than a bias does. This scale evens out their curvature.
     scale = min(variance, problem.features.shape[1]) ** 0.5
     unit, bias = (weight / scale).requires_grad_(), bias.clone().requires_grad_()
-    mass = (problem.importance[:, None] * taken).sum()
+    mass = taken.sum().float()
     optimizer = torch.optim.LBFGS(
         [unit, bias],
         max_iter=iterations,

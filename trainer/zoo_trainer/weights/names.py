@@ -1,7 +1,6 @@
-"""Dotted tensor names: wrappers, prefixes and globs."""
+"""Dotted tensor names: wrappers and prefixes."""
 
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from typing import TypeVar
 
 Value = TypeVar("Value")
@@ -38,8 +37,3 @@ def splits(name: str) -> list[tuple[str, str]]:
 
 def inside(name: str, module: str) -> bool:
     return name == module or name.startswith(f"{module}.")
-
-
-def glob_matches(glob: str, name: str) -> bool:
-    """A glob that names a module matches all of its tensors."""
-    return fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.*")

@@ -1,5 +1,6 @@
 """Finding the prefixes under which a source's names are a model's."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -31,7 +32,7 @@ def align(source: dict[str, Tensor], target: dict[str, Tensor], target_prefixes:
 
     def merit(pair: tuple[str, str]) -> tuple[int, ...]:
         cut, added = pair
-        namesake = bool(added) and f".{cut}".endswith(f".{added.split('.')[-2]}.")
+        namesake = bool(added) and _last_module(cut) == _last_module(added)
         return names[pair], shapes[pair], not cut, namesake, is_average(cut)
 
     best = max(names, key=merit)
@@ -49,3 +50,8 @@ def likely_part(source: dict[str, Tensor], target: dict[str, Tensor]) -> str:
     filled = sum(name in offered and offered[name].shape == tensor.shape for name, tensor in wanted.items())
     complete = filled >= 0.8 * len(wanted) and filled >= 0.5 * len(offered)
     return best.target.removesuffix(".") if complete else ""
+
+
+def _last_module(prefix: str) -> str:
+    """The innermost module's name, which an averaged twin shares."""
+    return re.sub(r"^ema_|_ema$", "", prefix.removesuffix(".").rpartition(".")[2])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from zoo_trainer.errors import ZooError
-from zoo_trainer.weights.names import glob_matches
+from zoo_trainer.globs import matches
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class LoadRules:
 
 
 def _any_match(globs: Sequence[str], names: Sequence[str]) -> bool:
-    return any(glob_matches(glob, name) for glob in globs for name in names)
+    return any(matches(name, glob) for glob in globs for name in names)
 
 
 def _apply(rule: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
