@@ -1,0 +1,1 @@
+"""Data sources: clips of RGB frames, and pairs of SDR and HDR frames."""

@@ -1,0 +1,113 @@
+"""Videos and folders of frames, behind one interface."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from zoo import SampleError, images, video
+from zoo.video import Format, Frame, Video
+
+OnDamage = Callable[[int], object]
+
+
+class Footage:
+    """A `Reel` that can also be streamed. It holds no open file."""
+
+    path: Path
+    format: Format = "rgb"
+    video: Video | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    @property
+    def files(self) -> Sequence[Path]:
+        return [self.path]
+
+    def __getitem__(self, key: tuple[slice, slice, slice]) -> np.ndarray:
+        raise NotImplementedError
+
+    def frames(self, count: int, fps: float, on_damage: OnDamage) -> Iterator[Frame]:
+        """The first `count` frames. `fps` times those that have no clock of their own."""
+        for index in range(count):
+            try:
+                pixels = self[index : index + 1, :, :][0]
+            except SampleError:
+                on_damage(index)
+            else:
+                yield Frame(index, index / fps, 1 / fps, pixels)
+
+
+class VideoFile(Footage):
+    video: Video
+
+    def __init__(self, path: Path, hdr_codes: bool = False) -> None:
+        """With `hdr_codes`, a video tagged as HDR gives its own 10-bit YUV, not tone-mapped RGB."""
+        self.path, self.video = path, Video(path)
+        self.format = "yuv10" if hdr_codes and self.video.colour.hdr else "rgb"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.video), self.video.height, self.video.width, 3
+
+    def __getitem__(self, key: tuple[slice, slice, slice]) -> np.ndarray:
+        times, rows, columns = key
+        return self.video.read(range(len(self.video))[times], format=self.format)[:, rows, columns]
+
+    def frames(self, count: int, fps: float, on_damage: OnDamage) -> Iterator[Frame]:
+        return self.video.frames(stop=count, format=self.format, on_damage=on_damage)
+
+
+class FrameFiles(Footage):
+    def __init__(self, files: Sequence[Path]) -> None:
+        self.path = files[0].parent if len(files) > 1 else files[0]
+        self._files = files
+
+    @property
+    def files(self) -> Sequence[Path]:
+        return self._files
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        width, height = images.upright_size(self._files[0])
+        return len(self._files), height, width, 3
+
+    def __getitem__(self, key: tuple[slice, slice, slice]) -> np.ndarray:
+        times, rows, columns = key
+        return np.stack([self._read(file)[rows, columns] for file in self._files[times]])
+
+    def _read(self, file: Path) -> np.ndarray:
+        pixels = np.asarray(images.read_image(file))
+        if pixels.shape != self.shape[1:]:
+            raise SampleError(
+                f"{file} is {pixels.shape[1]}x{pixels.shape[0]}, but the first frame of its clip is "
+                f"{self.shape[2]}x{self.shape[1]}. Give each clip a folder of its own."
+            )
+        return pixels
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in video.SUFFIXES
+
+
+def is_image(path: Path) -> bool:
+    return images.is_image_name(path.name)
+
+
+def gather(files: Iterable[Path]) -> list[list[Path]]:
+    """Join the images of a folder whose names differ only in numbers, in the order of those numbers."""
+    runs: dict[object, list[Path]] = defaultdict(list)
+    for position, file in enumerate(files):
+        runs[(file.parent, re.sub(r"\d+", "0", file.stem)) if is_image(file) else position].append(file)
+    return [
+        sorted(run, key=lambda file: list(map(int, re.findall(r"\d+", file.stem)))) for run in runs.values()
+    ]
+
+
+def open_footage(files: Sequence[Path], hdr_codes: bool = False) -> Footage:
+    return FrameFiles(files) if is_image(files[0]) else VideoFile(files[0], hdr_codes)

@@ -1,0 +1,146 @@
+"""Sources of the kind "sdr-hdr-pairs" that read videos."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from zoo import Facts, Job, SampleError, Split, ZooError, listing
+from zoo_video_sr.clips import Pair
+from zoo_video_sr.data import made_up
+from zoo_video_sr.data.finding import name_within, walk
+from zoo_video_sr.data.footage import Footage, VideoFile, is_video
+from zoo_video_sr.data.mat_files import MatFile
+from zoo_video_sr.data.segments import Take, make_splits, stamp_of
+from zoo_video_sr.data.source import FootageSource
+from zoo_video_sr.data.survey import Surveyor
+
+_ROLE = re.compile(r"(?<![a-z])(sdr|hdr)(10)?(?![a-z])")
+
+
+class PairSource(FootageSource):
+    suffixes = (*FootageSource.suffixes, ".mat")
+
+    @classmethod
+    def open_input(cls, files: Sequence[Path], job: Job) -> Footage:
+        if files[0].suffix.lower() != ".mat":
+            return super().open_input(files, job)
+        found = MatFile.open(files[0])
+        if found is None or found.format != "yuv8":
+            raise SampleError(f"{files[0]} has no variable SDR_YUV or SDR_data. Give an SDR file.")
+        return found
+
+
+class SyntheticPairs(PairSource):
+    """Derives HDR from SDR footage, and SDR from HDR10 video, by one fixed curve."""
+
+    demo_summary = "made-up shapes, with HDR derived from them"
+
+    @classmethod
+    def sample(cls, folder: Path) -> Path:
+        return made_up.write_videos(folder)
+
+    def splits(self, facts: Facts) -> dict[str, Split]:
+        takes = []
+        for name, footage, survey in self.surveyed(hdr_codes=True):
+            pair = Pair(survey.reel, None, 0, peak_nits=self.options.peak_nits)
+            if footage.format != "rgb":
+                _check_hdr10(footage)
+                pair = replace(pair, sdr=None, hdr=survey.reel)
+            takes.append(Take(name, survey.scenes, stamp_of(footage.files), partial(_frame_of, pair)))
+        logging.getLogger("zoo").info(
+            "These SDR and HDR pairs are synthetic: one side is derived from the other by a fixed curve, "
+            "with white at %g nits. A model learns that curve, not a colourist's grade.",
+            self.options.peak_nits,
+        )
+        return make_splits(takes, self.options.segment_frames, by_frame=True)
+
+
+class VideoPairs(PairSource):
+    """Videos whose paths differ only in `sdr` and `hdr`: sdr/a.mp4 with hdr/a.mkv, or a_SDR with a_HDR."""
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        return {role for _, role in _by_role(path)} == {"sdr", "hdr"}
+
+    @classmethod
+    def sample(cls, folder: Path) -> Path:
+        return made_up.write_video_pairs(folder)
+
+    def splits(self, facts: Facts) -> dict[str, Split]:
+        found, surveyor, takes = _by_role(self.path), Surveyor(self.options), []
+        unused = set(filter(is_video, walk(self.path, self.ignore)))
+        for key in sorted({key for key, role in found if (key, "sdr") in found and (key, "hdr") in found}):
+            sdr_files, hdr_files = found[key, "sdr"], found[key, "hdr"]
+            if len(files := sdr_files + hdr_files) > 2:
+                raise ZooError(f"Cannot tell which of {listing(files)} are a pair. Keep one of each kind.")
+            unused -= set(files)
+            takes.append(self._take(surveyor, *files))
+        for file in sorted(unused):
+            self.ignore("videos with no SDR or HDR partner, left out", name_within(self.path, file))
+        if not takes:
+            raise ZooError(
+                f"No two videos in {self.path} are a pair. Name them sdr/NAME and hdr/NAME, or NAME_sdr and "
+                "NAME_hdr. To derive pairs from each video alone, use --set data_source=synthetic-hdr."
+            )
+        return make_splits(takes, self.options.segment_frames, by_frame=True)
+
+    def _take(self, surveyor: Surveyor, sdr_file: Path, hdr_file: Path) -> Take:
+        sdr, hdr = VideoFile(sdr_file), VideoFile(hdr_file)
+        hdr.format = "yuv10"
+        name, hdr_name = name_within(self.path, sdr_file), name_within(self.path, hdr_file)
+        if sdr.video.colour.hdr:
+            raise ZooError(f"{sdr_file} is named SDR but tagged as HDR. Are the two swapped?")
+        _check_hdr10(hdr)
+        if not hdr.video.colour.hdr:
+            self.ignore("HDR videos with no PQ tag, taken as PQ", hdr_name)
+        check_fit(sdr, hdr)
+        small, large = self.survey(surveyor, sdr, name), self.survey(surveyor, hdr, hdr_name)
+        shared = [
+            range(max(a.start, b.start), min(a.stop, b.stop)) for a in small.scenes for b in large.scenes
+        ]
+        pair = Pair(small.reel, large.reel, 0)
+        return Take(
+            name, list(filter(None, shared)), stamp_of([sdr_file, hdr_file]), partial(_frame_of, pair)
+        )
+
+
+def check_fit(sdr: Footage, hdr: Footage) -> None:
+    (count, height, width, _), (hdr_count, hdr_height, hdr_width, _) = sdr.shape, hdr.shape
+    if count != hdr_count:
+        raise ZooError(
+            f"{sdr.path} has {count:,} frames and {hdr.path} has {hdr_count:,}. Trim them to the same frames."
+        )
+    if (hdr_height, hdr_width) not in [(height * ratio, width * ratio) for ratio in (1, 2, 4)]:
+        raise ZooError(
+            f"{sdr.path} is {width}x{height} and {hdr.path} is {hdr_width}x{hdr_height}. "
+            "The HDR side must be the same size, or exactly 2 or 4 times as large."
+        )
+
+
+def _check_hdr10(footage: Footage) -> None:
+    assert footage.video is not None
+    colour, bits = footage.video.colour, footage.video.bits
+    faults = {f"{bits}-bit": bits < 10, "HLG": colour.transfer == "hlg", "full-range": colour.full_range}
+    if any(faults.values()):
+        raise ZooError(
+            f"{footage.path} is {' and '.join(name for name, found in faults.items() if found)}. "
+            "Convert it to HDR10: 10 bits, PQ, BT.2020 and limited range."
+        )
+
+
+def _frame_of(pair: Pair, frames: range, scene: range, name: str) -> Pair:
+    return replace(pair, index=frames.start, scene=name)
+
+
+def _by_role(folder: Path) -> dict[tuple[str, str], list[Path]]:
+    """Videos by (their path without its role, "sdr" or "hdr")."""
+    found = defaultdict(list)
+    for file in filter(is_video, walk(folder)):
+        name = name_within(folder, file).removesuffix(file.suffix).lower()
+        if roles := _ROLE.findall(name):
+            found[_ROLE.sub("", name), roles[-1][0]].append(file)
+    return dict(found)

@@ -1,0 +1,93 @@
+"""Scenes cut into segments, which share no frame. They are what is held out for validation."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo import PackedStrings, Split
+from zoo_video_sr.clips import Clip, Pair
+from zoo_video_sr.data.finding import split_of
+
+_USUAL_FRAMES = 25
+_FEWEST_SEGMENTS = 5
+_MANY_VIDEOS = 10
+
+
+@dataclass(frozen=True)
+class Take:
+    """A video or a folder of frames, and how to make a sample of a part of it."""
+
+    name: str
+    scenes: Sequence[range]
+    stamp: int  # changes when its files do
+    sample: Callable[[range, range, str], Clip | Pair]  # from its frames, their scene and the scene's name
+
+
+class _Samples:
+    def __init__(self, takes: Sequence[Take], rows: np.ndarray) -> None:
+        self._takes, self._rows = takes, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: int) -> Any:
+        number, scene_number, start, stop = self._rows[index].tolist()
+        take = self._takes[number]
+        scene = take.scenes[scene_number]
+        return take.sample(range(start, stop), scene, _name(take, scene))
+
+
+def segments(scene: range, length: int) -> list[range]:
+    """A short remainder joins the segment before it."""
+    count = max(int(len(scene) / length + 0.5), 1)
+    if len(scene) - (count - 1) * length < 3:
+        count = max(count - 1, 1)
+    edges = [*scene[::length][:count], scene.stop]
+    return [range(start, stop) for start, stop in pairwise(edges)]
+
+
+def make_splits(takes: Sequence[Take], segment_frames: int, by_frame: bool) -> dict[str, Split]:
+    """A sample is a segment, or with `by_frame` one of its frames."""
+    names = dict.fromkeys(split_of(take.name) for take in takes)
+    return {
+        name: _split([take for take in takes if split_of(take.name) == name], segment_frames, by_frame)
+        for name in names
+    }
+
+
+def _split(takes: Sequence[Take], length: int, by_frame: bool) -> Split:
+    if not length:
+        total = sum(len(scene) for take in takes for scene in take.scenes)
+        # Odd, so that an interpolated segment begins and ends with an input frame.
+        length = min(_USUAL_FRAMES, max(total // _FEWEST_SEGMENTS, 5) | 1)
+    parts = [
+        (number, scene_number, segment)
+        for number, take in enumerate(takes)
+        for scene_number, scene in enumerate(take.scenes)
+        for segment in segments(scene, length)
+    ]
+    rows, groups = [], []
+    for position, (number, scene_number, segment) in enumerate(parts):
+        spans = [(i, i + 1) for i in segment] if by_frame else [(segment.start, segment.stop)]
+        rows += [(number, scene_number, *span) for span in spans]
+        # Whole videos make the better test, where there are enough of them.
+        groups += [number if len(takes) >= _MANY_VIDEOS else position] * len(spans)
+    return Split(
+        _Samples(takes, np.array(rows)),
+        names=PackedStrings(_name(takes[number], range(start, stop)) for number, _, start, stop in rows),
+        stamps=np.array([takes[row[0]].stamp for row in rows], np.uint32),
+        groups=np.array(groups).tolist,
+    )
+
+
+def stamp_of(files: Sequence[Path]) -> int:
+    return zlib.crc32(repr([file.stat().st_size for file in files if file.exists()]).encode())
+
+
+def _name(take: Take, frames: range) -> str:
+    return f"{take.name}:{frames.start}" + (f"-{frames[-1]}" if len(frames) > 1 else "")

@@ -1,0 +1,44 @@
+"""The discriminator of JSI-GAN. One judges images, and another their detail layers."""
+
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.parametrizations import spectral_norm
+
+from zoo.losses import Verdict
+from zoo_video_sr.layers import conv3x3, initialise
+
+
+class Discriminator(nn.Module):
+    """One logit for a crop of up to 160x160, more for a larger one, and four feature taps."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        widths = [width << level for level in range(4)]
+        top = 16 * width
+        self.first = conv3x3(3, width)
+        self.halve = nn.ModuleList(_unit(nn.Conv2d(c, c, 4, 2, padding=1, bias=False)) for c in widths)
+        self.widen = nn.ModuleList(_unit(conv3x3(c, 2 * c, bias=False)) for c in widths)
+        self.shrink = _unit(nn.Conv2d(top, top, 4, 2, padding=1, bias=False))
+        self.gather = _unit(nn.Conv2d(top, top, 5, bias=False))
+        self.last = _unit(nn.Conv2d(top, 1, 1, bias=False))[:2]
+        initialise(self, lambda weight: nn.init.trunc_normal_(weight, std=0.02, a=-0.04, b=0.04))
+        for layer in list(self.modules()):
+            if isinstance(layer, nn.Conv2d):
+                spectral_norm(layer)
+
+    def forward(self, images: Tensor) -> Verdict:
+        features, taps = F.leaky_relu(self.first(images), 0.2), []
+        for halve, widen in zip(self.halve, self.widen, strict=True):
+            taps.append(halve(features))
+            features = widen(taps[-1])
+        features = self.shrink(F.pad(features, (0, features.shape[-1] % 2, 0, features.shape[-2] % 2)))
+        rows, columns = (max(5 - side, 0) for side in features.shape[-2:])
+        features = F.pad(features, (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2))
+        return Verdict(self.last(self.gather(features)).flatten(1), taps)
+
+
+def _unit(conv: nn.Conv2d) -> Any:
+    norm = nn.BatchNorm2d(conv.out_channels, track_running_stats=False)
+    return nn.Sequential(conv, norm, nn.LeakyReLU(0.2))

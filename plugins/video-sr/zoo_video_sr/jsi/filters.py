@@ -1,0 +1,55 @@
+"""The decomposition into base and detail, and the filters that the net predicts for each pixel."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from zoo_video_sr.resample import smooth
+
+DETAIL_TAPS = 41
+CONTRAST_SIDE = 9
+
+
+def decompose(images: Tensor) -> tuple[Tensor, Tensor]:
+    """(base, detail) by a 5x5 guided filter; their product is the image."""
+    # 1e-15 is zero in float16.
+    images = images.to(torch.promote_types(images.dtype, torch.float32))
+    mean = _box_mean(images)
+    variance = _box_mean(images * images) - mean * mean
+    slope = variance / (variance + 0.01)
+    base = _box_mean(slope) * images + _box_mean((1 - slope) * mean)
+    return base, images / (base + 1e-15)
+
+
+def filter_separably(images: Tensor, vertical: Tensor, horizontal: Tensor, scale: int) -> Tensor:
+    """Filter down, then filter that result across. Kernel channels are 41 * sub-pixel position + tap."""
+    planes, radius = images[:, :, None], DETAIL_TAPS // 2
+    for dim, padding, kernels in ((-2, (0, 0, radius, radius), vertical), (-1, (radius, radius), horizontal)):
+        shifted = F.pad(planes, padding).unfold(dim, DETAIL_TAPS, 1).unbind(-1)
+        planes = _weighted_sum(shifted, kernels.contiguous().unflatten(1, (-1, DETAIL_TAPS)).unbind(2))
+    return F.pixel_shuffle(planes.flatten(1, 2), scale)
+
+
+def filter_locally(images: Tensor, logits: Tensor, scale: int) -> Tensor:
+    """A weighted 9x9 mean. Logit channels are scale² * tap + sub-pixel position."""
+    height, width = images.shape[-2:]
+    padded = F.pad(images[:, :, None], (CONTRAST_SIDE // 2,) * 4)
+    offsets = range(CONTRAST_SIDE)
+    shifted = [padded[..., y : y + height, x : x + width] for y in offsets for x in offsets]
+    kernels = logits.contiguous().unflatten(1, (CONTRAST_SIDE**2, -1)).softmax(1)
+    return F.pixel_shuffle(_weighted_sum(shifted, kernels.unbind(1)).flatten(1, 2), scale)
+
+
+def _weighted_sum(shifted: Sequence[Tensor], weights: Sequence[Tensor]) -> Tensor:
+    # Tap by tap, so that nothing as large as all the taps of all the pixels is ever made.
+    total = shifted[0] * weights[0][:, None]
+    for planes, weight in zip(shifted[1:], weights[1:], strict=True):
+        total.addcmul_(planes, weight[:, None])
+    return total
+
+
+def _box_mean(images: Tensor) -> Tensor:
+    mode = "reflect" if min(images.shape[-2:]) > 2 else "replicate"
+    return smooth(F.pad(images, (2, 2, 2, 2), mode), [0.2] * 5)

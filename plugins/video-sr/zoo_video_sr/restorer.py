@@ -1,0 +1,115 @@
+"""What the six tasks share: one way to restore a scene, which scoring, samples and `predict` all use."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from zoo import Task
+from zoo.images import to_image
+from zoo_video_sr.colour import luma, to_codes
+from zoo_video_sr.examples import Example
+from zoo_video_sr.resample import mirror, trim
+from zoo_video_sr.scores import FrameScore
+from zoo_video_sr.tiling import tiled
+
+_SAMPLE_SIDE = 320
+_SAMPLE_FRAMES = 7
+
+
+class Restorer(Task):
+    """Frames are (N, 3, H, W) in 0..1."""
+
+    network = "generator"
+    main_metric = "psnr"
+    generator: nn.Module
+    scale: int
+    rate = 1  # output frames for each input frame
+    peak = 255  # the targets' largest code
+
+    def restore(self, frames: Iterable[Tensor]) -> Iterator[Tensor]:
+        """The output for one scene's frames, holding only a few of them at a time."""
+        raise NotImplementedError
+
+    def baseline(self, frames: Iterable[Tensor]) -> Iterator[Tensor]:
+        """The same without learning."""
+        raise NotImplementedError
+
+    def scored_times(self, example: Example) -> range:
+        return range(len(example.high))
+
+    def scored_pixels(self, frame: Tensor) -> Tensor:
+        return luma(to_codes(frame) / 255)
+
+    def displayed(self, frame: Tensor) -> Tensor:
+        """RGB for an ordinary screen."""
+        return frame.clamp(0, 1)
+
+    @staticmethod
+    def collate(samples: list[Example]) -> list[Example]:
+        return samples
+
+    def stacked(self, batch: Sequence[Example]) -> tuple[Tensor, Tensor]:
+        """Inputs and targets (N, T, 3, H, W) in 0..1."""
+        low, high = torch.stack([e.low for e in batch]), torch.stack([e.high for e in batch])
+        return low / 255, high / self.peak
+
+    def inner(self, frames: Tensor) -> Tensor:
+        """Outputs or targets without the `border`.
+
+        Zero padding spoils the edge of a net that has no skip, and in small crops mending it would take
+        most of the training.
+        """
+        return trim(frames, self.options.border * self.scale)
+
+    def generate(self, frames: Tensor, reach: int, multiple: int = 1) -> Tensor:
+        """The generator's output for frames of any size: in tiles, and with a mirrored `border`."""
+        (height, width), border = frames.shape[-2:], self.options.border
+        for dim in (-2, -1):
+            frames = mirror(frames, dim, border, border + -(frames.shape[dim] + 2 * border) % multiple)
+        outputs = self.inner(tiled(self.generator, frames, self.options.tile, reach))
+        return outputs[..., : height * self.scale, : width * self.scale]
+
+    @property
+    def scored_side(self) -> int:
+        """The limit on the frames that are scored; `zoo eval` has none."""
+        return self.options.val_crop if self.progress.total_steps else 0
+
+    def predict(self, batch: Sequence[Example]) -> list[Tensor]:
+        return [torch.cat(list(self.restore(_frames(example.low)))) for example in batch]
+
+    def evaluate(self, batch: Sequence[Example]) -> list[list[FrameScore]]:
+        return [
+            [
+                FrameScore.of(example.scene, *map(self.scored_pixels, frames))
+                for time, frames in enumerate(self._compared(example.low, example.high))
+                if time in self.scored_times(example)
+            ]
+            for example in batch
+        ]
+
+    def samples(self, batch: Sequence[Example]) -> Mapping[str, Any]:
+        """The centre of the first clip, side by side."""
+        low, high = batch[0].low[: -(-_SAMPLE_FRAMES // self.rate)], batch[0].high[:_SAMPLE_FRAMES]
+        for dim in (-2, -1):
+            size = min(low.shape[dim], _SAMPLE_SIDE // self.scale)
+            start = (low.shape[dim] - size) // 2
+            low, high = low.narrow(dim, start, size), high.narrow(dim, start * self.scale, size * self.scale)
+        pictures = [
+            to_image(self.displayed(torch.cat([baseline, output, truth], -1))[0].cpu())
+            for output, baseline, truth in self._compared(low, high)
+        ]
+        # With interpolation, odd frames are the made ones.
+        shown: dict[str, Any] = {
+            "baseline-model-truth": pictures[min(len(pictures) // 2 | 1, len(pictures) - 1)]
+        }
+        return shown | {"baseline-model-truth-clip": pictures} if len(pictures) > 1 else shown
+
+    def _compared(self, low: Tensor, high: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        outputs = (frame.float() for frame in self.restore(_frames(low)))
+        return zip(outputs, self.baseline(_frames(low)), _frames(high, self.peak), strict=True)
+
+
+def _frames(codes: Tensor, peak: int = 255) -> Iterator[Tensor]:
+    return (frame / peak for frame in codes.split(1))

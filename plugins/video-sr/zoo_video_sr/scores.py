@@ -1,0 +1,91 @@
+"""PSNR and SSIM of a model, beside those of its baseline."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from zoo import Metric, ZooError
+from zoo_video_sr.resample import gaussian, mirror, smooth
+
+EXACT_DB = 100.0  # stands for the infinite PSNR of equal frames
+_WINDOW = gaussian(1.5, 5)
+
+
+def psnr(output: Tensor, truth: Tensor) -> float:
+    """In dB, for a peak of 1."""
+    error = (output - truth).square().mean(dtype=torch.float32).item()
+    return EXACT_DB if error < 10 ** (-EXACT_DB / 10) else -10 * math.log10(error)
+
+
+def ssim(output: Tensor, truth: Tensor) -> float:
+    """Wang et al. (2004), with an 11x11 Gaussian window and a range of 1, averaged over the channels."""
+    # Centred values keep the variances accurate in float32.
+    centre = truth.mean((-2, -1), keepdim=True)
+    pair = torch.stack([output, truth]) - centre
+    for dim in (-2, -1):
+        pair = mirror(pair, dim, 0, max(len(_WINDOW) - pair.shape[dim], 0))
+    x, y = pair
+    mean_x, mean_y, squares, product = (smooth(z, _WINDOW) for z in (x, y, x * x + y * y, x * y))
+    structure = (2 * (product - mean_x * mean_y) + 0.03**2) / (squares - mean_x**2 - mean_y**2 + 0.03**2)
+    mean_x, mean_y = mean_x + centre, mean_y + centre
+    brightness = (2 * mean_x * mean_y + 0.01**2) / (mean_x**2 + mean_y**2 + 0.01**2)
+    return (brightness * structure).mean().item()
+
+
+@dataclass(frozen=True)
+class FrameScore:
+    sequence: str
+    values: tuple[float, float, float, float]  # PSNR and SSIM of the model, then of the baseline
+
+    @classmethod
+    def of(cls, sequence: str, output: Tensor, baseline: Tensor, truth: Tensor) -> Self:
+        scores = psnr(output, truth), ssim(output, truth), psnr(baseline, truth), ssim(baseline, truth)
+        return cls(sequence, scores)
+
+
+class Fidelity(Metric):
+    """Means of `FrameScore`s: over all frames, or within each sequence and then over sequences."""
+
+    def __init__(self, protocol: str, baseline: str, by_sequence: bool) -> None:
+        self.protocol = (
+            f"{protocol} Averaged over {'each scene, then over scenes' if by_sequence else 'frames'}, "
+            "without the frames that the baseline gets exactly right, such as black ones."
+        )
+        self.keys = ("psnr", "ssim", f"psnr_{baseline}", f"ssim_{baseline}")
+        self.by_sequence = by_sequence
+        self.frames: list[FrameScore] = []
+
+    def update(self, output: Sequence[Sequence[FrameScore]], batch: Any, names: Sequence[str]) -> None:
+        self.frames += [frame for clip in output for frame in clip]
+
+    def merge(self, other: Self) -> None:
+        self.frames += other.frames
+
+    def compute(self) -> dict[str, float]:
+        if not self.frames:
+            raise ZooError("No clip is long enough to be scored. Give data with longer scenes.")
+        if self.by_sequence:
+            return self._means([list(row.values()) for row in self._sequences().values()])
+        return self._means([frame.values for frame in self._counted()])
+
+    def details(self) -> dict[str, Any]:
+        scored = len(self._counted())
+        return {"frames": scored, "exact_frames": len(self.frames) - scored, "scenes": self._sequences()}
+
+    def _counted(self) -> list[FrameScore]:
+        return [frame for frame in self.frames if frame.values[2] != EXACT_DB] or self.frames
+
+    def _sequences(self) -> dict[str, dict[str, float]]:
+        rows = defaultdict(list)
+        for frame in self._counted():
+            rows[frame.sequence].append(frame.values)
+        return {name: self._means(rows[name]) for name in sorted(rows)}
+
+    def _means(self, rows: Sequence[Sequence[float]]) -> dict[str, float]:
+        return dict(zip(self.keys, map(fmean, zip(*rows, strict=True)), strict=True))

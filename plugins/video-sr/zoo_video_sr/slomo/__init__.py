@@ -1,0 +1,1 @@
+"""Zooming SloMo (Xiang et al., arXiv 2002.11616), with and without enlargement."""

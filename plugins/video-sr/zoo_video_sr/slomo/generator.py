@@ -1,0 +1,130 @@
+"""The Zooming SloMo network. Layers have the names of the authors' checkpoint."""
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from zoo_video_sr.layers import ResidualBlock, conv3x3, initialise, relay, silence
+from zoo_video_sr.options import SlomoOptions
+from zoo_video_sr.resample import subpixel_kernels
+from zoo_video_sr.slomo.alignment import Blender, leaky
+
+
+class DeformableLstm(nn.Module):
+    """A ConvLSTM whose states are aligned with the input before each step."""
+
+    def __init__(self, width: int, groups: int) -> None:
+        super().__init__()
+        self.pcd_h = Blender(width, groups)
+        self.pcd_c = Blender(width, groups)
+        self.cell_list = nn.ModuleList([nn.ModuleDict({"conv": conv3x3(2 * width, 4 * width)})])
+
+    @property
+    def gates(self) -> Any:
+        return self.get_submodule("cell_list.0.conv")
+
+    def forward(self, sequence: list[Tensor]) -> list[Tensor]:
+        hidden = cell = torch.zeros_like(sequence[0])
+        outputs = []
+        for features in sequence:
+            hidden, cell = (
+                blender.blend(blender.pyramid(features), blender.pyramid(state))
+                for blender, state in ((self.pcd_h, hidden), (self.pcd_c, cell))
+            )
+            admit, keep, emit, candidate = self.gates(torch.cat([features, hidden], 1)).chunk(4, 1)
+            cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+            hidden = emit.sigmoid() * cell.tanh()
+            outputs.append(hidden)
+        return outputs
+
+
+class BidirectionalLstm(nn.Module):
+    def __init__(self, width: int, groups: int) -> None:
+        super().__init__()
+        self.forward_net = DeformableLstm(width, groups)
+        self.conv_1x1 = nn.Conv2d(2 * width, width, 1)
+
+    def forward(self, sequence: list[Tensor]) -> list[Tensor]:
+        # Both directions have the same weights, so they run as one batch.
+        both = self.forward_net([torch.cat(pair) for pair in zip(sequence, sequence[::-1], strict=True)])
+        onward, back = zip(*(step.chunk(2) for step in both), strict=True)
+        return [self.conv_1x1(torch.cat(pair, 1)) for pair in zip(onward, back[::-1], strict=True)]
+
+
+class Generator(Blender):
+    """(N, T, 3, H, W) to (N, 2T - 1, 3, scale * H, scale * W), for sides that 4 divides."""
+
+    def __init__(self, options: SlomoOptions, scale: int) -> None:
+        width = options.width
+        super().__init__(width, options.offset_groups)
+        self.scale = scale
+        self.conv_first = conv3x3(3, width)
+        self.feature_extraction = _blocks(width, options.front_blocks)
+        self.ConvBLSTM = BidirectionalLstm(width, options.offset_groups)
+        self.recon_trunk = _blocks(width, options.blocks)
+        if scale > 1:
+            self.upconv1 = conv3x3(width, 4 * width)
+            self.upconv2 = conv3x3(width, 4 * width)
+        self.HRconv = conv3x3(width, width)
+        self.conv_last = conv3x3(width, 3)
+        if options.start == "baseline":
+            self._start_at_baseline(width)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        pyramids = [
+            self.pyramid(self.feature_extraction(leaky(self.conv_first(f)))) for f in frames.unbind(1)
+        ]
+        sequence = [pyramids[0][0]]
+        for before, after in pairwise(pyramids):
+            sequence += [self.blend(before, after), after[0]]
+        return torch.stack([self._reconstruct(features) for features in self.ConvBLSTM(sequence)], 1)
+
+    def _upconvs(self) -> list[nn.Conv2d]:
+        return [self.upconv1, self.upconv2] if self.scale > 1 else []
+
+    def _reconstruct(self, features: Tensor) -> Tensor:
+        features = self.recon_trunk(features)
+        for conv in self._upconvs():
+            features = leaky(F.pixel_shuffle(conv(features), 2))
+        return self.conv_last(leaky(self.HRconv(features)))
+
+    @torch.no_grad()
+    def _start_at_baseline(self, width: int) -> None:
+        """The net has no skip, so lead the picture through its first three channels.
+
+        It then starts as frame averaging and a smooth enlargement, and need not first learn to copy.
+        """
+        for conv in (self.conv_first, self.HRconv, self.conv_last):
+            relay(conv)
+        for block in self.modules():
+            if isinstance(block, ResidualBlock):
+                silence(block.conv2, slice(3))
+        layers: dict[str, Any] = dict(self.pcd_align.named_children())
+        for half in (1, 2):
+            relay(layers[f"L1_dcnpack_{half}"], 2)  # its mask starts at a half
+            relay(layers[f"L1_fea_conv_{half}"])
+        relay(self.fusion, 0.5, sources=(0, width))
+
+        # With the gates open and no memory, the cell is linear for a small signal.
+        gates, merge, small = self.ConvBLSTM.forward_net.gates, self.ConvBLSTM.conv_1x1, 0.25
+        for gate, bias in enumerate((6, -8, 6)):
+            silence(gates, slice(gate * width, gate * width + 3), bias)
+        relay(gates, small, target=3 * width)
+        relay(merge, 0.506 / small, sources=(0, width))  # a half, and what the gates and tanh lose
+        assert merge.bias is not None
+        gates.bias[3 * width : 3 * width + 3] = -0.5 * small
+        merge.bias[:3] = 0.5
+
+        for conv in self._upconvs():
+            silence(conv, slice(12))
+            for colour in range(3):
+                conv.weight[4 * colour : 4 * colour + 4, colour] = subpixel_kernels(2)
+
+
+def _blocks(width: int, count: int) -> nn.Sequential:
+    blocks = nn.Sequential(*(ResidualBlock(width) for _ in range(count)))
+    initialise(blocks, lambda weight: nn.init.kaiming_normal_(weight).data.mul_(0.1))
+    return blocks
