@@ -1,0 +1,282 @@
+import base64
+import http.server
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import wave
+from functools import partial
+from html.parser import HTMLParser
+
+import pytest
+import tomli_w
+from PIL import Image
+
+from zoo import ZooError
+from zoo.report import write_report
+
+HOSTILE = "<script>document.title='owned'</script>\"'&"
+
+
+class Page(HTMLParser):
+    """The elements of a page as (tag, attributes), and its text by section."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.elements, self.sections, self._section = [], {"": []}, ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+        if tag == "section":
+            self._section = dict(attributes)["id"]
+
+    def handle_data(self, data):
+        self.sections.setdefault(self._section, []).append(data.strip())
+
+    def all(self, name):
+        return [attributes for tag, attributes in self.elements if tag == name]
+
+    def text(self, section):
+        return " ".join(self.sections[section])
+
+
+def make_run(folder, classes=("cat", "dog"), steps=50, summary=None, **options):
+    folder.mkdir(parents=True)
+    rows = [
+        {"step": n, "epoch": 0, "split": "train", "seconds": n, "loss": 2 / n, "term": 2 / n, "lr": 0.1}
+        for n in range(1, steps + 1)
+    ]
+    rows += [{"step": n, "split": "val", "top1": n / 100, "ema_top1": n / 80} for n in (25, 50)]
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (folder / "config.toml").write_text(tomli_w.dumps({"model": "net", "lr": 0.1, "seed": 0, **options}))
+    content = {
+        "format_version": 1,
+        "status": "finished",
+        "model": "net",
+        "step": steps,
+        "main_metric": "top1",
+        "metrics": {"top1": 0.625},
+        "best": {"step": 50, "weights": "ema"},
+        "details": {
+            "recall": dict.fromkeys(classes, 0.5),
+            "confusion": {"classes": classes, "matrix": [[37, 11], [0, 23]]},
+            "mistakes": [
+                {"input": f"{classes[0]}/7.jpg", "true": classes[0], "label": classes[1], "score": 0.93}
+            ],
+        },
+        "loads": [{"source": "old.pth", "share": 0.98, "loaded": 60, "reset": {"fc": f"lacks {classes[0]}"}}],
+        **(summary or {}),
+    }
+    (folder / "summary.json").write_text(json.dumps(content))
+    return folder
+
+
+def add_samples(run, step, name="look"):
+    folder = run / "samples" / f"step-{step:08}"
+    folder.mkdir(parents=True)
+    red, blue = Image.new("RGB", (8, 8), (step, 0, 0)), Image.new("RGB", (8, 8), "blue")
+    red.save(folder / f"{name}.png")
+    red.save(folder / "clip.gif", save_all=True, append_images=[blue])
+    (folder / "words.txt").write_text(HOSTILE)
+    with wave.open(str(folder / "sound.wav"), "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(1600))
+    return folder
+
+
+def page_of(*runs):
+    return Page(write_report(runs, runs[0].parent / "report.html").read_text("utf-8"))
+
+
+def hostile_run(tmp_path):
+    texts = {"error": HOSTILE, "protocols": [HOSTILE], "bad_samples": {HOSTILE: HOSTILE}, "model": HOSTILE}
+    run = make_run(tmp_path / "<img src=x>", (HOSTILE, "=1+1"), summary=texts, data=[HOSTILE], **{HOSTILE: 1})
+    with (run / "metrics.jsonl").open("a") as file:
+        file.write(json.dumps({"step": 50, "split": HOSTILE, HOSTILE: 1}) + "\n")
+    add_samples(run, 50, '"><script>')
+    return run
+
+
+def test_one_run_shows_all_that_it_holds(tmp_path):
+    page = page_of(make_run(tmp_path / "run"))
+    assert "0.625 top1" in page.text("result")
+    assert "EMA, step 50" in page.text("result")
+    assert [chart["aria-label"] for chart in page.all("svg")] == [
+        f"{name} by step" for name in ("top1", "loss", "learning rate")
+    ]
+    assert all(part in page.sections["validation"] for part in ("live", "EMA", "0.5", "0.625"))
+    assert "cat 37 11 dog 23" in page.text("details")
+    assert "cat/7.jpg cat dog 0.93" in page.text("details")
+    assert "98.0% of the parameters reset on purpose fc: lacks cat" in page.text("loaded-weights")
+    assert "lr 0.1" in page.text("options")
+
+
+def test_curves_are_drawn_to_scale_and_the_kept_weights_are_ringed(tmp_path):
+    page = page_of(make_run(tmp_path / "run"))
+    live, ema = (
+        [tuple(map(float, p.split(","))) for p in line["points"].split()] for line in page.all("polyline")[:2]
+    )
+    assert (live[0][1] - live[1][1]) / (live[0][1] - ema[1][1]) == pytest.approx(0.25 / 0.375, abs=0.01)
+    (ring,) = [circle for circle in page.all("circle") if circle.get("class") == "kept"]
+    assert (float(ring["cx"]), float(ring["cy"])) == ema[1]
+
+
+def test_runs_are_overlaid_with_the_options_that_differ(cli, tmp_path):
+    runs = make_run(tmp_path / "a/run"), make_run(tmp_path / "b/run", lr=0.10001, width=8)
+    cli("report", *runs, runs[0], "--out", "pages/both.html")
+    page = Page((tmp_path / "pages/both.html").read_text("utf-8"))
+    assert page.text("options-that-differ").endswith("a/run b/run lr 0.1 0.10001 width 8")
+    assert "seed" in page.sections["options"]
+    assert (len(page.all("svg")), len(page.all("polyline"))) == (3, 4 + 2 + 2)
+
+
+def test_samples_are_embedded_newest_first_and_the_rest_are_counted(tmp_path):
+    run = make_run(tmp_path / "run")
+    for step in range(10, 100, 10):
+        newest = add_samples(run, step)
+    (newest / "huge.png").write_bytes(bytes(17 * 2**20))
+    (newest / "linked.txt").symlink_to(run / "config.toml")
+    page = page_of(run)
+    sources = [image["src"].partition(",")[2] for image in page.all("img") if image["alt"] == "look"]
+    assert [Image.open(io.BytesIO(base64.b64decode(s))).getpixel((0, 0))[0] for s in sources] == [
+        90,
+        70,
+        50,
+        30,
+        10,
+    ]
+    assert (len(page.all("img")), len(page.all("audio")), len(page.all("pre"))) == (10, 5, 5)
+    assert "17 more in samples/" in page.text("samples")
+
+
+def test_names_stay_text_and_nothing_points_outside(tmp_path):
+    run = hostile_run(tmp_path)
+    for page in page_of(run), page_of(run, make_run(tmp_path / "other")):
+        assert not page.all("script")
+        assert all(
+            HOSTILE in page.text(name)
+            for name in ("result", "validation", "samples", "details", "loaded-weights")
+        )
+        links = [
+            value for _, given in page.elements for key, value in given.items() if key in ("src", "href")
+        ]
+        assert all(link.startswith(("data:", "#")) for link in links)
+
+
+def test_credentials_in_urls_are_not_shown(tmp_path):
+    url = "https://me:secret@example.com/w.pth?token=secret"
+    run = make_run(
+        tmp_path / "run", summary={"loads": [{"source": url}], "error": f"{url} failed"}, load=[url]
+    )
+    html = write_report(run, tmp_path / "page.html").read_text("utf-8")
+    assert "secret" not in html
+    assert html.count("https://example.com/w.pth") == 3
+
+
+def test_a_long_run_with_many_classes_makes_a_small_page_that_keeps_a_spike(tmp_path):
+    classes = [f"class {n}" for n in range(5000)]
+    cells = [[n, n, 5] for n in range(5000)] + [[7, 4000, 3], [9, 8, 4]]
+    details = {"recall": dict.fromkeys(classes, 0.5), "confusion": {"classes": classes, "cells": cells}}
+    run = make_run(tmp_path / "run", steps=20_000, summary={"details": details})
+    with (run / "metrics.jsonl").open("a") as file:
+        file.write(json.dumps({"step": 9000, "split": "train", "loss": 1e6}) + "\n")
+    page = page_of(run)
+    assert (tmp_path / "report.html").stat().st_size < 150_000
+    assert "class 9 class 8 4 class 7 class 4000 3" in page.text("details")
+    assert "4,800 more" in page.text("details")
+    assert "1M" in page.sections["training"]
+
+
+@pytest.mark.parametrize("values", [[0], [3, 3], [-1e308, 1e308], [1e-320, 0], [1e-9, 1e9], [1, 1 + 1e-15]])
+def test_any_finite_values_are_drawn_inside_the_chart(tmp_path, values):
+    run = make_run(tmp_path / "run")
+    (run / "metrics.jsonl").write_text(
+        "".join(f'{{"step": {n}, "loss": {v}}}\n' for n, v in enumerate(values))
+    )
+    dots = page_of(run).all("circle")
+    assert len(dots) == len(values)
+    assert all(0 <= float(dot["cx"]) <= 360 and 0 <= float(dot["cy"]) <= 200 for dot in dots)
+
+
+def test_a_broken_run_shows_what_is_left_and_what_is_wrong(tmp_path):
+    run = make_run(tmp_path / "run")
+    with (run / "metrics.jsonl").open("ab") as file:
+        file.write(b'\xff\n[]\n{"step": 51, "split": "train", "loss": null}\n{"step": 52, "lo')
+    (run / "summary.json").write_text("{")
+    (run / "config.toml").unlink()
+    page = page_of(run)
+    assert len(page.all("svg")) == 3
+    for problem in "summary.json is damaged", "config.toml", "left out: 53, 54.", "loss (first at step 51)":
+        assert problem in page.text("result")
+
+
+def test_a_page_reloads_only_while_its_run_goes_on(tmp_path):
+    young = make_run(
+        tmp_path / "young", summary={"status": "running", "metrics": {}, "best": None, "details": {}}
+    )
+    (young / "metrics.jsonl").unlink()
+    for run, reloads in (young, True), (make_run(tmp_path / "done"), False):
+        assert any(meta.get("http-equiv") == "refresh" for meta in page_of(run).all("meta")) == reloads
+
+
+def test_mistakes_in_the_arguments_are_explained(tmp_path):
+    run = make_run(tmp_path / "runs/first")
+    for folder, out, message in [
+        (tmp_path / "absent", "a.html", "not a run folder"),
+        (tmp_path / "runs", "a.html", "holds the runs .*first"),
+        (run, "runs/first/summary.json", r"end in \.html"),
+        (make_run(tmp_path / "newer", summary={"format_version": 99}), "a.html", "format version 99"),
+    ]:
+        with pytest.raises(ZooError, match=message):
+            write_report([folder], tmp_path / out)
+
+
+def test_the_report_imports_no_torch(tmp_path):
+    code = "import sys, zoo.report; zoo.report.write_report(*sys.argv[1:]); sys.exit('torch' in sys.modules)"
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", code, make_run(tmp_path / "run"), tmp_path / "a.html"]
+        ).returncode
+        == 0
+    )
+
+
+def test_a_browser_runs_nothing_and_asks_for_nothing_but_the_page(tmp_path):
+    browser = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not browser:
+        pytest.skip("needs chromium on PATH")
+    write_report(hostile_run(tmp_path), tmp_path / "report.html")
+    asked = []
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            asked.append(self.path)
+
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    flags += ["--disable-background-networking", "--disable-component-update", "--enable-logging=stderr"]
+    flags += [
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        f"--user-data-dir={tmp_path / 'profile'}",
+    ]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("--no-sandbox")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/report.html"
+        try:
+            done = subprocess.run(
+                [browser, *flags, "--dump-dom", address], capture_output=True, text=True, timeout=120
+            )
+        finally:
+            server.shutdown()
+    page = Page(done.stdout)
+    assert asked == ["/report.html"]
+    assert "Content Security Policy" not in done.stderr  # where any other request would be reported
+    assert not page.all("script")
+    assert "<img src=x> · zoo" in page.sections[""]
+    assert HOSTILE in page.text("details")
+    assert len(page.all("svg")) == 4

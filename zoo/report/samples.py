@@ -1,0 +1,68 @@
+"""A run's samples, embedded in the page."""
+
+import base64
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from zoo.report.markup import Markup, card, note, tag
+from zoo.report.runs import RunRecord
+
+_TYPES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+    ".wav": "audio/wav",
+    ".mp4": "video/mp4",
+    ".txt": "text/plain",
+}
+_STEPS_SHOWN = 5
+
+
+def sample_cards(run: RunRecord, budget: int) -> list[Markup]:
+    """For each name, the newest file and earlier ones spread over the run, within `budget` bytes in all."""
+    history = _history(run.folder.samples)
+    chosen = {name: _spread(sorted(files)) for name, files in history.items()}
+    figures: dict[str, list[Markup]] = defaultdict(list)
+    for age in range(_STEPS_SHOWN):  # every name gets its newest before any gets an older one
+        for name, files in chosen.items():
+            for step, path in files[age : age + 1]:
+                try:
+                    if (size := path.stat().st_size) <= budget:
+                        figures[name].append(_figure(step, path))
+                        budget -= size
+                except OSError:
+                    pass  # counted below; a resume removes the samples of steps that it repeats
+    cards = [card(Path(name).stem, tag("div", strip, class_="strip")) for name, strip in figures.items()]
+    if rest := sum(map(len, history.values())) - sum(map(len, figures.values())):
+        cards.append(note(f"Not shown here: {rest:,} more in samples/."))
+    return cards
+
+
+def _history(folder: Path) -> dict[str, list[tuple[int, Path]]]:
+    history = defaultdict(list)
+    for path in sorted(folder.glob("step-*/*")):
+        step = re.fullmatch(r"step-(\d+)", path.parent.name)
+        # A page gets passed on, so a link must not draw a file from elsewhere into it.
+        linked = path.is_symlink() or path.parent.is_symlink()
+        if step and path.suffix in _TYPES and not linked and not path.name.startswith("."):
+            history[path.name].append((int(step[1]), path))
+    return history
+
+
+def _spread(files: list[tuple[int, Path]]) -> list[tuple[int, Path]]:
+    places = {round(n * (len(files) - 1) / (_STEPS_SHOWN - 1)) for n in range(_STEPS_SHOWN)}
+    return [files[place] for place in sorted(places, reverse=True)]
+
+
+def _figure(step: int, path: Path) -> Markup:
+    data, media_type = path.read_bytes(), _TYPES[path.suffix]
+    kind = media_type.partition("/")[0]
+    if kind == "text":
+        content = tag("pre", data.decode("utf-8", "replace"))
+    else:
+        source = f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+        image = kind == "image"
+        content = tag("img", src=source, alt=path.stem) if image else tag(kind, src=source, controls="")
+    return tag("figure", content, tag("figcaption", f"step {step:,}"))

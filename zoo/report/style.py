@@ -1,0 +1,56 @@
+"""The page's style sheet, light and dark. The line colours stay apart for colour-blind readers."""
+
+STYLE = """
+:root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --ink: #1c2330; --soft: #5d6778;
+  --rule: #e1e4ea; --accent: #1f6fc5; --warning: #fdf0dc }
+@media (prefers-color-scheme: dark) { :root { --page: #14171c; --card: #1d2128; --ink: #e6e9ef;
+  --soft: #9aa4b4; --rule: #323843; --accent: #62a8f0; --warning: #45361c } }
+.c0 { color: var(--accent) } .c1 { color: #e07b12 } .c2 { color: #0f9d78 } .c3 { color: #cc5fa0 }
+.c4 { color: #8465d6 } .c5 { color: #d6452f } .c6 { color: #45b0d4 } .c7 { color: #8f8a2b }
+* { box-sizing: border-box }
+body { max-width: 1280px; margin: 0 auto; padding: 24px 24px 64px; background: var(--page);
+  color: var(--ink); font: 14px/1.45 system-ui, sans-serif; overflow-wrap: break-word }
+h1 { margin: 0 0 6px; font-size: 24px } h2 { margin: 28px 0 10px; font-size: 17px }
+h3 { margin: 16px 0 8px; font-size: 14px } .card h3 { margin-top: 0 }
+nav { display: flex; flex-wrap: wrap; gap: 4px 18px } a { color: var(--accent); text-decoration: none }
+small, dt, th, figcaption, .note, .legend, .tile, .options span { color: var(--soft); font-weight: 400 }
+.note, .legend, figcaption { font-size: 12px } .note { margin: 8px 0 0; flex-basis: 100% }
+.warning { padding: 10px 14px; border-radius: 8px; background: var(--warning); white-space: pre-wrap }
+.card, .tile { min-width: 0; max-width: 100%; padding: 12px 14px; border: 1px solid var(--rule);
+  border-radius: 8px; background: var(--card) }
+.cards, .tiles { display: flex; flex-wrap: wrap; gap: 12px; align-items: flex-start }
+.tile { min-width: 120px } .tile b { display: block; color: var(--ink); font-size: 22px }
+.tile.main b { color: var(--accent) }
+dl { display: flex; flex-wrap: wrap; gap: 6px 32px; margin: 14px 0 0 } dd { margin: 0 }
+.charts { display: grid; gap: 12px; grid-template-columns: repeat(auto-fill, minmax(290px, 1fr)) }
+svg { display: block; width: 100% }
+.grid line { stroke: var(--rule) } .grid text { fill: var(--soft); font-size: 12px }
+.line polyline { fill: none; stroke: currentColor; stroke-width: 1.8; stroke-linejoin: round }
+.line.dashed polyline { stroke-dasharray: 5 3 } .line polygon { fill: currentColor; opacity: .16 }
+.line circle { fill: currentColor } .line .kept { fill: none; stroke: currentColor; stroke-width: 1.5 }
+.readouts rect { fill: var(--ink); opacity: 0 } .readouts rect:hover { opacity: .07 }
+.legend { display: flex; flex-wrap: wrap; gap: 2px 14px } .legend b { color: var(--ink) }
+.swatch { display: inline-block; width: 16px; margin-right: 6px; border-top: 3px solid;
+  vertical-align: middle } .swatch.dashed { border-top-style: dotted }
+.scroll { max-height: 420px; overflow: auto } .wide { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: 4px 18px 4px 0; text-align: left; vertical-align: top }
+tbody tr + tr { border-top: 1px solid var(--rule) } .number { white-space: nowrap }
+.scroll thead th { position: sticky; top: 0; background: var(--card); white-space: nowrap }
+.confusion tbody tr + tr { border: 0 }
+.confusion th { max-width: 180px; padding: 4px 8px; overflow: hidden; text-align: right;
+  text-overflow: ellipsis; vertical-align: middle; white-space: nowrap }
+.confusion thead th { padding: 4px 0; text-align: center; vertical-align: bottom }
+.confusion thead span { display: inline-block; max-height: 140px; overflow: hidden; rotate: 180deg;
+  text-overflow: ellipsis; writing-mode: vertical-rl }
+.confusion td { min-width: 30px; height: 30px; padding: 0 5px; border: 1px solid var(--rule);
+  text-align: center; vertical-align: middle }
+.right { background: rgb(31 130 220 / calc(var(--share, 0) * .55)) }
+.wrong { background: rgb(226 90 30 / calc(var(--share, 0) * .7)) }
+.strip { display: flex; gap: 12px; overflow-x: auto } figure { flex: none; max-width: 100%; margin: 0 }
+img, video { display: block; min-width: 96px; max-width: 100%; border-radius: 4px }
+pre { max-width: 60ch; max-height: 300px; margin: 0; overflow: auto; white-space: pre-wrap }
+.options { columns: 260px; column-gap: 32px } code { font-size: 12px; overflow-wrap: anywhere }
+.options div { display: flex; justify-content: space-between; align-items: baseline; gap: 12px;
+  padding: 2px 0; border-bottom: 1px solid var(--rule); break-inside: avoid }
+"""
