@@ -10,9 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from zoo_trainer.errors import ZooError
-
 from zoo.cache import cache_folder
+from zoo.downloads.files import is_offline, shown
+from zoo.downloads.transfer import request_for
+from zoo_trainer.errors import ZooError
 
 FRESH_SECONDS = 3600
 TIMEOUT_SECONDS = 5
@@ -34,7 +35,7 @@ def read_url(url: str, parse: Callable[[Path], Parsed]) -> Parsed:
         parsed = parse(incoming)
         incoming.replace(copy)
     except ZooError as error:
-        cause = str(error).replace(str(incoming), url)
+        cause = str(error).replace(str(incoming), shown(url))
         if not copy.exists():
             raise ZooError(cause) from error
         log.warning("%s Using the copy from %s.", cause, time.ctime(copy.stat().st_mtime))
@@ -45,11 +46,15 @@ def read_url(url: str, parse: Callable[[Path], Parsed]) -> Parsed:
 
 
 def _download(url: str, path: Path) -> None:
+    if is_offline():
+        raise ZooError(f"Cannot fetch {shown(url)}: ZOO_OFFLINE is set.")
     try:
-        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
+        with urllib.request.urlopen(request_for(url), timeout=TIMEOUT_SECONDS) as response:
             content = response.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
-            raise ZooError(f"{url} is over {MAX_BYTES >> 20} MB, too large for a registry. Check the URL.")
+            raise ZooError(f"{shown(url)} is over {MAX_BYTES >> 20} MB, too large for a registry.")
         path.write_bytes(content)
     except (OSError, ValueError, http.client.HTTPException) as error:
-        raise ZooError(f"Cannot fetch {url}: {error}. Check the URL and the connection.") from error
+        raise ZooError(
+            f"Cannot fetch {shown(url)}: {error}. Check the address and the connection."
+        ) from error

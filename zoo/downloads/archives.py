@@ -14,12 +14,11 @@ import zlib
 from collections import defaultdict
 from pathlib import Path
 
-from zoo_trainer.errors import ZooError, listing
-
 from zoo import limits
 from zoo.cache import cache_folder
 from zoo.downloads.members import Member, members, stated_size
 from zoo.downloads.turns import Pulse, turn
+from zoo_trainer.errors import ZooError, listing
 
 _SUFFIX = re.compile(r"\.(zip|tar|tgz|tbz2|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _ANY_RATIO_BYTES = 10**9  # blank masks compress a thousandfold, and this much does no harm

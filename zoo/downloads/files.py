@@ -9,17 +9,20 @@ from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 from urllib.request import url2pathname
 
-from zoo_trainer.errors import ZooError
-
 from zoo.cache import cache_folder
 from zoo.downloads.transfer import Transfer, TransferFailed
 from zoo.downloads.turns import Pulse, turn
+from zoo_trainer.errors import ZooError
 
 log = logging.getLogger("zoo")
 
 
 def is_url(text: object) -> bool:
     return re.match(r"[a-z][a-z0-9+]+://", str(text), re.IGNORECASE) is not None
+
+
+def is_offline() -> bool:
+    return os.environ.get("ZOO_OFFLINE", "").lower() not in ("", "0", "false")
 
 
 def fetch(url: str, *, sha256: str = "") -> Path:
@@ -35,7 +38,7 @@ def fetch(url: str, *, sha256: str = "") -> Path:
         if _is_ready(path, sha256) or _adopt(path, sha256, pulse):
             return path
         try:
-            if os.environ.get("ZOO_OFFLINE", "").lower() not in ("", "0", "false"):
+            if is_offline():
                 raise TransferFailed("ZOO_OFFLINE is set")
             _download(url, path, sha256, pulse)
         except TransferFailed as failure:

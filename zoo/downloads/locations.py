@@ -4,11 +4,10 @@ import os
 import tarfile
 from pathlib import Path
 
-from zoo_trainer.errors import ZooError, suggest
-
 from zoo.downloads.archives import is_archive, unpack
 from zoo.downloads.files import fetch, is_url
 from zoo.downloads.members import is_zip
+from zoo_trainer.errors import ZooError, suggest
 
 _SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _CLUTTER = {"thumbs.db", "desktop.ini"}

@@ -94,7 +94,7 @@ class Transfer:
             raise TransferFailed(f"the connection ended after {self._size():,} of {total:,} bytes")
 
     def _open(self, offset: int) -> http.client.HTTPResponse:
-        request = _request(self.url)
+        request = request_for(self.url)
         if offset:
             request.add_header("Range", f"bytes={offset}-")
             if version := self._known_version():
@@ -129,7 +129,7 @@ def _version_of(response: http.client.HTTPResponse) -> str:
     return tag if tag and not tag.startswith("W/") else response.headers.get("Last-Modified", "")
 
 
-def _request(url: str) -> Request:
+def request_for(url: str) -> Request:
     parts = urlsplit(url)
     credentials, _, host = parts.netloc.rpartition("@")
     keep = "/%:@!$&'()*+,;=?[]"

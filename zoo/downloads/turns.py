@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
-from zoo_trainer.errors import ZooError
 
 from zoo.limits import Limit
+from zoo_trainer.errors import ZooError
 
 PATIENCE = Limit("ZOO_DOWNLOAD_WAIT", 600, "seconds")
 _BEAT_SECONDS = 0.2
