@@ -10,11 +10,12 @@ from typing import Any
 
 import msgspec
 from msgspec import inspect
-from zoo_trainer.errors import ZooError
 
 from zoo import discovery, registry
+from zoo.option_types import choices, type_name
 from zoo.options import Options
 from zoo.records import Model
+from zoo_trainer.errors import ZooError
 
 _RUN_FILES = ("summary.json", "config.toml")
 _WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".ckpt", ".bin")
@@ -100,10 +101,6 @@ def model_info(name: str, *, settings: Sequence[str] = (), finetune: bool = Fals
 
     entry = discovery.find_entry("zoo.models", name)
     record: Model = entry.record
-    default = discovery.find_data(record.data, beside=record)
-    others = [
-        data for data in discovery.records("zoo.data") if data.kind == default.kind and data is not default
-    ]
     # A family's own name stands for no member, so any will do to resolve the rest.
     bare = bool(record.family) and "/" not in name
     values = config.resolve(f"{name}/NAME" if bare else name, settings=settings, finetune=finetune).values
@@ -120,7 +117,9 @@ def model_info(name: str, *, settings: Sequence[str] = (), finetune: bool = Fals
         "plugin": entry.package,
         "version": entry.version,
         "summary": record.summary,
-        "data_sources": [{"name": data.name, "summary": data.summary} for data in (default, *others)],
+        "data_sources": [
+            {"name": data.name, "summary": data.summary} for data in config.data_records(record)
+        ],
         "recipes": {recipe: dict(changes) for recipe, changes in record.recipes.items()},
         "weights": [msgspec.to_builtins(item) for item in registry.weights() if item.model == record.name],
         "options": options,
@@ -135,6 +134,7 @@ def common_options() -> list[dict[str, Any]]:
 
 def run_info(folder: Path) -> dict[str, Any]:
     from zoo import limits
+    from zoo_trainer.storage import FORMAT_VERSION, check_version
 
     summary_file, config_file = (folder / name for name in _RUN_FILES)
     summary = limits.read_json(summary_file) if summary_file.exists() else {}
@@ -142,6 +142,8 @@ def run_info(folder: Path) -> dict[str, Any]:
     model = (summary.get("model") or options.get("model")) if isinstance(summary, dict) else None
     if not isinstance(model, str):
         raise ZooError(f"{folder} is not a run folder: neither {' nor '.join(_RUN_FILES)} names a model.")
+    check_version(summary.get("format_version", FORMAT_VERSION), summary_file)
+    options = {name: value for name, value in options.items() if name not in ("model", "format_version")}
     return {
         "status": "not started",
         "step": 0,
@@ -183,16 +185,10 @@ def _changed(model: str, options: Mapping[str, Any]) -> list[str]:
     from zoo import config
 
     try:
-        defaults = config.resolve(model).values
+        defaults = config.resolve(model).plain_values()
     except ZooError:
-        return list(options)
-    return [
-        name
-        for name, value in options.items()
-        if name in defaults
-        and msgspec.json.encode(value) != msgspec.json.encode(defaults[name])
-        and value != defaults[name]
-    ]
+        defaults = {}
+    return [name for name, value in options.items() if value != defaults.get(name)]
 
 
 def _option(field: msgspec.structs.FieldInfo, values: Mapping[str, Any], section: str) -> dict[str, Any]:
@@ -202,39 +198,11 @@ def _option(field: msgspec.structs.FieldInfo, values: Mapping[str, Any], section
     return {
         "name": field.name,
         "section": section,
-        "type": _type_name(kind),
-        "choices": _choices(kind),
+        "type": type_name(kind),
+        "choices": choices(kind),
         "default": msgspec.to_builtins(values.get(field.name, None if field.required else default)),
         "description": schema.get("description", ""),
     }
-
-
-def _type_name(kind: inspect.Type) -> str:
-    match kind:
-        case inspect.Metadata():
-            return _type_name(kind.type)
-        case inspect.UnionType():
-            return " | ".join(map(_type_name, kind.types))
-        case inspect.LiteralType():
-            return " | ".join(map(str, kind.values))
-        case inspect.CollectionType():
-            return f"list of {_type_name(kind.item_type)}"
-        case inspect.TupleType():
-            return f"[{', '.join(map(_type_name, kind.item_types))}]"
-        case inspect.DictType():
-            return f"table of {_type_name(kind.value_type)}"
-    return type(kind).__name__.removesuffix("Type").lower()
-
-
-def _choices(kind: inspect.Type) -> list[str]:
-    match kind:
-        case inspect.Metadata():
-            return _choices(kind.type)
-        case inspect.UnionType():
-            return [choice for member in kind.types for choice in _choices(member)]
-        case inspect.LiteralType():
-            return [str(value) for value in kind.values]
-    return ["true", "false"] if isinstance(kind, inspect.BoolType) else []
 
 
 def _plugin(name: str, version: str) -> dict[str, Any]:

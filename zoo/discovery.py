@@ -13,11 +13,12 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, cast
 
-from zoo_trainer.errors import ZooError, suggest
+import msgspec
 
 from zoo import registry
 from zoo.options import DataOptions, Options
 from zoo.records import API_VERSION, Data, Hook, Loss, Model, Record
+from zoo_trainer.errors import ZooError, suggest
 
 GROUPS: dict[str, type[Record]] = {
     "zoo.models": Model,
@@ -26,6 +27,14 @@ GROUPS: dict[str, type[Record]] = {
     "zoo.hooks": Hook,
 }
 _NOUNS = {"zoo.models": "model", "zoo.data": "data source", "zoo.losses": "loss", "zoo.hooks": "hook"}
+# Listings read these fields of every record, so a wrong type in one would break them for all.
+_FIELD_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("summary", "data", "family", "identify", "kind"), str),
+    **dict.fromkeys(("defaults", "finetune", "check", "arguments"), dict[str, Any]),
+    "recipes": dict[str, dict[str, Any]],
+    "inherits": tuple[str, ...],
+    "priority": int,
+}
 
 log = logging.getLogger("zoo")
 
@@ -39,6 +48,7 @@ class Entry:
     package: str
     version: str
     value: str  # "module:attribute"
+    rivals_reported: bool = False  # a command looks a name up many times, and warns once
 
     @property
     def record(self) -> Any:
@@ -79,6 +89,12 @@ class Entry:
             base = Options if isinstance(record, Model) else DataOptions
             if not (isinstance(record.options, type) and issubclass(record.options, base)):
                 return f"the `options` of {self.value} must be a subclass of zoo.{base.__name__}"
+        for name, kind in _FIELD_TYPES.items():
+            try:
+                if hasattr(record, name):
+                    msgspec.convert(getattr(record, name), kind)
+            except msgspec.ValidationError as error:
+                return f"the `{name}` of {self.value} has the wrong type: {error}"
         return ""
 
 
@@ -130,8 +146,9 @@ def find_entry(group: str, name: str, beside: Record | None = None) -> Entry:
     (entry,) = healthy
     if member and not getattr(entry.record, "family", ""):
         raise ZooError(f"There is no {noun} named '{name}'. Did you mean {short}?")
-    for fault in faults:
-        log.warning("%s Using %s.", fault, entry.qualified_name)
+    if faults and not entry.rivals_reported:
+        entry.rivals_reported = True
+        log.warning("%s Using %s.", " ".join(faults), entry.qualified_name)
     return entry
 
 
@@ -190,19 +207,19 @@ def _unknown(group: str, name: str) -> str:
                 f"The model {short} comes with {plugin.name}, which is not installed. Install it with:\n"
                 f"  {registry.install_command(plugin)}"
             )
-    return f"There is no model named '{name}'.{suggest(short, names)} `zoo list` shows them all."
+    families = " or ".join(f"{record.name}/NAME" for record in records(group) if record.family)
+    more = f" For more nets, write {families}." if families and not member else ""
+    return f"There is no model named '{name}'.{suggest(short, names)} `zoo list` shows them all.{more}"
 
 
 def _package_of(target: Record | str) -> str:
     if isinstance(target, Record):
         entry = entry_of(target)
         return entry.package if entry else ""
-    owners = (e for e in _scan(_state_of_path()) if _top_module(e.value) == _top_module(target))
-    return next((entry.package for entry in owners), "")
-
-
-def _top_module(reference: str) -> str:
-    return re.split(r"[.:]", reference, maxsplit=1)[0]
+    for entry in _scan(_state_of_path()):
+        if entry.record and target in (entry.record.target, getattr(entry.record, "identify", "")):
+            return entry.package
+    return ""
 
 
 def _resolve(reference: str) -> Any:

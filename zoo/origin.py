@@ -22,6 +22,15 @@ def plugin_command(package: str, folder: str) -> str:
     return shlex.join([*_pip(), "install", *requirements])
 
 
+def core_command(extra: str) -> str:
+    """The command that adds one of zoo-core's extras."""
+    requirements = _requirements(_recorded_origin(), CORE, ".")
+    *flags, core = requirements or ["."]
+    name, at, url = core.partition(" @ ")
+    command = shlex.join([*_pip(), "install", *flags, f"{name}[{extra}]{at}{url}"])
+    return command if requirements else f"{command}  # in a checkout of zoo"
+
+
 def _requirements(origin: dict[str, Any], package: str, folder: str) -> list[str] | None:
     url, folders = origin.get("url", ""), {CORE: ".", package: folder}
     if vcs := origin.get("vcs_info"):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+
 from zoo_trainer.errors import ZooError
 from zoo_trainer.options import about
 
@@ -98,24 +99,25 @@ def json_schema() -> dict[str, Any]:
 
 def read(location: str) -> Registry:
     """Read and check the registry at a path or URL."""
-    from zoo import limits
-
     if location.lower().startswith(("http://", "https://")):
         from zoo.registry_cache import read_url
 
-        return read_url(location, lambda path: _check(limits.read_json(path), location))
-    return _check(limits.read_json(Path(location).expanduser()), location)
+        return read_url(location, _read_file)
+    return _read_file(Path(os.path.expanduser(location)))
 
 
-def _check(content: Any, location: str) -> Registry:
+def _read_file(path: Path) -> Registry:
+    from zoo import limits
+
+    content = limits.read_json(path, "config")
     version = content.get("format_version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ZooError(f"{location} has format {version}, and this zoo reads {FORMAT_VERSION}. Upgrade zoo.")
+        raise ZooError(f"{path} has format {version}, and this zoo reads {FORMAT_VERSION}. Upgrade zoo.")
     try:
         return msgspec.convert(content, Registry)
     except msgspec.ValidationError as error:
         schema = _BUILT_IN.with_name("registry.schema.json")
-        raise ZooError(f"{location} is not a valid registry: {error}. Its schema is {schema}.") from error
+        raise ZooError(f"{path} is not a valid registry: {error}. Its schema is {schema}.") from error
 
 
 def _registries() -> list[Registry]:
@@ -134,5 +136,5 @@ def _added(locations: str) -> list[Registry]:
         try:
             registries.append(read(location))
         except ZooError as error:
-            log.warning("Skipping the registry %s, which %s names. %s", location, VARIABLE, error)
+            log.warning("Skipping a registry in %s. %s", VARIABLE, error)
     return registries

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import click
-from zoo_trainer.errors import Interrupted, ZooError
 
 from zoo.allocator import keep_freed_memory
 from zoo.cli import console
+from zoo_trainer.errors import Interrupted, ZooError
 
 _SIGNAL_BASE = 128  # shells report an end by signal N as 128 + N
 _SIGPIPE = 13  # Windows has no name for it

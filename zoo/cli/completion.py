@@ -14,15 +14,16 @@ from click.shell_completion import (
     shell_complete,
     split_arg_string,
 )
-from zoo_trainer.errors import ZooError
 
 import zoo
+from zoo_trainer.errors import ZooError
 
 _WORD_BREAKS = "=:"
 
 
 def answer_shell(root: click.Command, request: str) -> int:
-    logging.getLogger("zoo").disabled = True  # a warning would land in the middle of the user's line
+    # A warning would land in the middle of the user's line.
+    logging.getLogger("zoo").addHandler(logging.NullHandler())
     add_completion_class(_Bash)
     return shell_complete(root, {}, "zoo", "_ZOO_COMPLETE", request)
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import click
-from zoo_trainer.errors import ZooError
 
 import zoo
 from zoo.cli import console, flags, progress
+from zoo_trainer.errors import ZooError
 
 
 @click.group()

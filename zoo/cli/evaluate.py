@@ -1,6 +1,7 @@
 """`zoo eval`."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,6 +17,9 @@ _MOST_ROWS = 30
 @flags.load()
 @flags.data("The data to score. Repeatable. Default: the run's own.")
 @click.option("--split", metavar="NAME", help="train, val or test. Default: val.")
+@click.option(
+    "--out", type=click.Path(path_type=Path), metavar="DIR", help="Where metrics write result files."
+)
 @flags.settings
 @flags.eval_batch_size
 @flags.workers
@@ -37,6 +41,8 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
         console.heading("Protocol")
         for protocol in scores["protocols"]:
             console.result(f"  {protocol}")
+    for file in scores.get("files", ()):
+        console.result(f"Wrote {file}")
 
 
 def _show_breakdown(name: str, values: Mapping[str, float]) -> None:

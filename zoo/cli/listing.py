@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import click
-from zoo_trainer.errors import listing
 
 import zoo
 from zoo.cli import console, flags
+from zoo_trainer.errors import listing
 
 _SECTIONS = {
     "model": "Options of the model",
@@ -64,9 +64,7 @@ def show_model(about: Mapping[str, Any]) -> None:
     console.result(f"{about['name']} ({about['plugin']} {about['version']})", bold=True)
     console.result(f"  {about['summary']}")
     _section("Data", [(source["name"], source["summary"]) for source in about["data_sources"]])
-    _section(
-        "Recipes (--recipe NAME)", [(name, _settings(values)) for name, values in about["recipes"].items()]
-    )
+    _section("Recipes (--recipe NAME)", _recipe_rows(about["recipes"]))
     _section(
         "Published weights (--load NAME)",
         [(item["name"], item["licence"], item["summary"] or item["source"]) for item in about["weights"]],
@@ -81,12 +79,17 @@ def outcome_rows(summary: Mapping[str, Any]) -> list[tuple[str, object]]:
     rows: list[tuple[str, object]] = [
         (k, console.number(v)) for k, v in (summary.get("metrics") or {}).items()
     ]
+    if rows and summary.get("samples"):
+        rows.append(("scored on", console.counted(summary["samples"], "validation sample")))
+    rows += [("protocol", protocol) for protocol in summary.get("protocols", ())]
     if best := summary.get("best"):
-        rows.append(("kept", f"the {_WEIGHTS.get(best['weights'])} weights of step {best['step']:,}"))
+        weights = "averaged" if best["weights"] == "ema" else "live"
+        rows.append(("kept", f"the {weights} weights of step {best['step']:,}"))
+    if bad := summary.get("bad_samples"):
+        rows.append(("skipped", f"{console.counted(len(bad), 'unreadable sample')}: {listing(bad, 3)}"))
+    if summary.get("error"):
+        rows.append(("error", summary["error"]))
     return rows
-
-
-_WEIGHTS = {"live": "live", "ema": "averaged"}
 
 
 def _show_run(about: Mapping[str, Any]) -> None:
@@ -123,14 +126,31 @@ def _section(title: str, rows: list[Any]) -> None:
         console.table(rows, indent="  ")
 
 
+def _recipe_rows(recipes: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, str]]:
+    """Each recipe in full, or as changes to an earlier one where that is much shorter."""
+    rows: list[tuple[str, str]] = []
+    for name, values in recipes.items():
+        texts = [_settings(values) or "the defaults"]
+        for earlier, _ in rows:
+            base = recipes[earlier]
+            changes = {key: value for key, value in values.items() if base.get(key) != value}
+            if 2 * len(changes) < len(values):
+                reset = ", ".join(key for key in base if key not in values)
+                texts.append(f"as {earlier}" + (f", with {_settings(changes)}" if changes else ""))
+                texts[-1] += f", without {reset}" if reset else ""
+        rows.append((name, min(texts, key=len)))
+    return rows
+
+
 def _option_row(option: Mapping[str, Any]) -> tuple[str, str]:
-    choices = f" One of {', '.join(option['choices'])}." if len(option["choices"]) > 1 else ""
-    text = option["description"] + ("" if option["type"] == "bool" else choices)
+    kinds = option["type"].split(" | ")
+    is_choice = len(kinds) > 1 and set(kinds) <= {"bool", *option["choices"]}
+    text = option["description"] + (f" One of {', '.join(option['choices'])}." if is_choice else "")
     return f"{option['name']}={_value(option['default'])}", text.strip()
 
 
 def _settings(values: Mapping[str, Any]) -> str:
-    return " ".join(f"{name}={_value(value)}" for name, value in values.items()) or "the defaults"
+    return " ".join(f"{name}={_value(value)}" for name, value in values.items())
 
 
 def _value(value: Any) -> str:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import click
-from zoo_trainer.errors import ZooError, listing
 
 import zoo
 from zoo.cli import completion, console, flags
+from zoo_trainer.errors import ZooError, listing
 
 _FEW = 5
 
@@ -50,17 +50,12 @@ def _sentence(record: Mapping[str, Any]) -> str:
     parts = [str(fields.pop("input"))]
     if "frame" in fields and "time" in fields:
         parts.append(f"frame {fields.pop('frame')} at {fields.pop('time'):.2f} s")
-    if "label" in fields and "score" in fields:
-        parts.append(f"{fields.pop('label')} ({fields.pop('score'):.1%})")
-        # The runners-up are for --json.
-        fields = {name: value for name, value in fields.items() if not isinstance(value, list | dict)}
-    elif "boxes" in fields and "labels" in fields:
-        found = Counter(fields.pop("labels")).most_common()
-        parts.append(", ".join(f"{count} {label}" for label, count in found) or "nothing found")
-        fields = {name: value for name, value in fields.items() if not isinstance(value, list)}
-    elif "labels" in fields and "scores" in fields:
-        pairs = zip(fields.pop("labels"), fields.pop("scores"), strict=False)
-        parts.append(", ".join(f"{label} ({score:.1%})" for label, score in pairs) or "no label")
+    if verdict := _verdict(fields):
+        parts.append(verdict)
+        # Runners-up and coordinates are for --json.
+        fields = {
+            k: v for k, v in fields.items() if k not in ("label", "score") and not isinstance(v, list | dict)
+        }
     output = fields.pop("output", None)
     for name, value in fields.items():
         shown = (
@@ -68,3 +63,14 @@ def _sentence(record: Mapping[str, Any]) -> str:
         )
         parts.append(f"{name} {shown}")
     return "  ".join(parts if output is None else [*parts, f"-> {output}"])
+
+
+def _verdict(fields: Mapping[str, Any]) -> str:
+    """What a detector or a classifier found; "" for other kinds of model."""
+    if fields.keys() >= {"boxes", "labels"}:
+        found = Counter(fields["labels"]).most_common()
+        return ", ".join(f"{count} {label}" for label, count in found) or "nothing found"
+    if fields.keys() >= {"labels", "scores"}:
+        pairs = zip(fields["labels"], fields["scores"], strict=False)
+        return ", ".join(f"{label} ({score:.1%})" for label, score in pairs) or "no label"
+    return f"{fields['label']} ({fields['score']:.1%})" if fields.keys() >= {"label", "score"} else ""

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from zoo_trainer.events import RunInfo, StepInfo, Tracker
-
 from zoo.cli import console
+from zoo_trainer.events import RunInfo, StepInfo, Tracker
 
 if TYPE_CHECKING:
     from zoo.cli.bar import Bar
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
 SECONDS_BETWEEN_LINES = 10.0
 _WINDOW = 50  # steps that the rate and the data wait are averaged over
 _LOSS_WINDOW = 10
+_EMA = "ema_"
 
 
 class Display(Tracker):
@@ -50,7 +50,13 @@ class Display(Tracker):
             scores = {
                 key: value for key, value in row.items() if key not in ("step", "epoch", "split", "seconds")
             }
-            console.message(f"{row['split']} at step {row['step']:,}:  {console.named_numbers(scores)}")
+            averaged = {
+                key.removeprefix(_EMA): scores.pop(key) for key in list(scores) if key.startswith(_EMA)
+            }
+            title = f"{row['split']} at step {row['step']:,}:"
+            console.message(f"{title}  {console.named_numbers(scores)}")
+            if averaged:
+                console.message(f"{'averaged:':>{len(title)}}  {console.named_numbers(averaged)}")
 
     def on_end(self, summary: Mapping[str, Any]) -> None:
         self.close()
@@ -77,6 +83,8 @@ class Display(Tracker):
         for step in list(self._recent)[-_LOSS_WINDOW:]:
             for name, value in step.values.items():
                 series.setdefault(name, []).append(value)
+        if len(series) == 2 and all(values == series.get("loss") for values in series.values()):
+            series = {"loss": series["loss"]}  # its only term would say the same again
         return console.named_numbers({name: sum(values) / len(values) for name, values in series.items()})
 
 

@@ -10,7 +10,7 @@ import click
 
 import zoo
 from zoo.cli import completion, console, flags, listing
-from zoo.cli.progress import Display
+from zoo.cli.progress import Display, duration
 
 _FILES = {"model": "model.safetensors", "report": "report.html"}
 
@@ -102,7 +102,9 @@ def _show_ending(run: "zoo.Run") -> None:
     if folder.is_relative_to(Path.cwd()):
         folder = folder.relative_to(Path.cwd())
     word = shlex.quote(f"./{folder}" if str(folder).startswith("-") else str(folder))
-    console.heading(f"Finished {run.summary['model']} after {console.counted(run.step, 'step')}")
+    ending = f"{console.counted(run.step, 'step')} in {duration(run.summary['seconds'])}"
+    early = ", when the score stopped improving" if run.summary.get("stopped_early") else ""
+    console.heading(f"Finished {run.summary['model']} after {ending}{early}")
     rows = listing.outcome_rows(run.summary)
     rows += [(name, folder / file) for name, file in _FILES.items() if (folder / file).exists()]
     console.table(rows, indent="  ")
