@@ -108,7 +108,13 @@ def noise(width, height):
 @pytest.mark.parametrize("fraction", [0.875, 0.95, 1.0, 1.15])
 def test_evaluation_sees_the_pixels_that_timm_does(mode, fraction):
     theirs = timm.data.create_transform(40, interpolation="bicubic", crop_pct=fraction, crop_mode=mode)
-    options = settled(image_size=40, interpolation="bicubic", crop_fraction=fraction, crop_mode=mode)
+    options = settled(
+        architecture="resnet18",
+        image_size=40,
+        interpolation="bicubic",
+        crop_fraction=fraction,
+        crop_mode=mode,
+    )
     for size in [(40, 40), (101, 67), (53, 120), (17, 30), (211, 50)]:
         ours, _ = Preparation(options, {}, training=False)((noise(*size), 0))
         torch.testing.assert_close(ours, theirs(noise(*size)))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from zoo import Model
-from zoo_classification.options import PREPROCESSING, ClassifierOptions
+from zoo_classification.options import INHERITED, ClassifierOptions
 from zoo_classification.recipes import CHECK, DEFAULTS, FINETUNE, recipes
 
 
@@ -21,7 +21,7 @@ def _classifier(
         recipes=recipes(paper, **published_net),
         finetune=FINETUNE,
         check=CHECK,
-        inherits=PREPROCESSING,
+        inherits=INHERITED,
         family="architecture" if name == "timm" else "",
         identify="zoo_classification.recognition:identify",
     )

@@ -14,8 +14,17 @@ Finite = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 Spread = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 Interpolation = Literal["bilinear", "bicubic", "nearest", "lanczos"]
 
-# What belongs to a set of weights, whichever classifier they go into.
-PREPROCESSING = ("image_size", "mean", "std", "interpolation", "crop_fraction", "crop_mode", "channels")
+# What belongs to a set of weights, whichever classifier or recipe they go into.
+INHERITED = (
+    "image_size",
+    "channels",
+    "mean",
+    "std",
+    "interpolation",
+    "crop_fraction",
+    "crop_mode",
+    "padded_pool",
+)
 
 
 class ClassifierOptions(Options, frozen=True):
@@ -28,13 +37,13 @@ class ClassifierOptions(Options, frozen=True):
     image_size: Annotated[Side | Auto, about("Side of the input; auto follows weights or images.")] = "auto"
     max_image_size: Annotated[Side, about("The largest size that auto takes from the images.")] = 128
     channels: Annotated[Literal[1, 3], about("1 reads images as grey, 3 as RGB.")] = 3
-    mean: Annotated[tuple[Finite, Finite, Finite], about("Of R, G and B in 0..1.")] = (0.485, 0.456, 0.406)
-    std: Annotated[tuple[Spread, Spread, Spread], about("Of R, G and B in 0..1.")] = (0.229, 0.224, 0.225)
-    interpolation: Annotated[Interpolation, about("The filter that resizes images.")] = "bilinear"
+    mean: Annotated[tuple[Finite, Finite, Finite] | Auto, about("Of R, G and B in 0..1.")] = "auto"
+    std: Annotated[tuple[Spread, Spread, Spread] | Auto, about("Of R, G and B in 0..1.")] = "auto"
+    interpolation: Annotated[Interpolation | Auto, about("The filter that resizes images.")] = "auto"
     crop_fraction: Annotated[CropFraction | Auto, about("Share of the side that evaluation keeps.")] = "auto"
     crop_mode: Annotated[
-        Literal["center", "squash", "border"], about("How evaluation makes a square: crop, stretch or pad.")
-    ] = "center"
+        Literal["center", "squash", "border", "auto"], about("How to make a square: crop, stretch or pad.")
+    ] = "auto"
     fast_decoding: Annotated[bool | Auto, about("Decode large photos at a reduced size.")] = "auto"
 
     crop_area: Annotated[Share | Auto, about("Least share of the area in a training crop.")] = "auto"

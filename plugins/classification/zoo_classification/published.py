@@ -14,7 +14,8 @@ from zoo_classification.recognition import architecture_of, with_timm_names
 
 log = logging.getLogger("zoo")
 
-_USUAL_HEADS = ("fc", "head", "head.fc", "classifier", "last_linear")
+_USUAL_HEADS = ("fc", "head", "head.fc", "head.linear", "classifier", "classif", "last_linear")
+_ANY_COUNT = 1000  # for weights with no head; the loader will say what they lack
 _PIL_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
@@ -24,21 +25,22 @@ def interpret(weights: Weights) -> Weights:
     weights = dataclasses.replace(weights, tensors=with_timm_names(weights.tensors))
     architecture = architecture_of(weights)
     usual = published_config(architecture) if architecture else {}
+    heads = head_names(usual) or list(_USUAL_HEADS)
     assumed: list[str] = []
     try:
-        stated = _stated_preprocessing(weights.config)
-        options = _preprocessing(usual | stated)
-        facts = _classes(weights, head_names(usual) or list(_USUAL_HEADS), assumed)
+        stated = preprocessing(_stated_preprocessing(weights.config))
+        facts = _classes(weights, heads, assumed)
     except (TypeError, ValueError, KeyError, IndexError, AttributeError) as error:
         raise ZooError(
             f"The settings that come with {weights.name} are not as timm or transformers write them "
             f"({type(error).__name__}: {error}). Mend its config.json, or load the weights without it."
         ) from error
+    options = stated | {"padded_pool": True}  # the other pool exists only in our own runs
     stem = _layer(weights.tensors, [str(usual.get("first_conv"))])
     if stem is not None and stem.ndim == 4 and stem.shape[1] == 1:
         options["channels"] = 1
-    if usual and not stated:
-        assumed.append(f"timm's preprocessing for {architecture} ({options['image_size']} px)")
+    if not stated and _layer(weights.tensors, heads) is not None:
+        assumed.append("timm's usual preprocessing for this net")
     if assumed:
         log.info("%s does not say how to use it. Assuming %s.", weights.name, " and ".join(assumed))
     return dataclasses.replace(weights, options=options, facts=facts)
@@ -68,7 +70,8 @@ def _stated_preprocessing(config: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in stated.items() if value}
 
 
-def _preprocessing(config: dict[str, Any]) -> dict[str, Any]:
+def preprocessing(config: dict[str, Any]) -> dict[str, Any]:
+    """Our options for settings in timm's words."""
     side = config.get("img_size") or config.get("input_size")
     options = {
         "image_size": side[-1] if isinstance(side, list | tuple) else side,
@@ -106,7 +109,7 @@ def _classes(weights: Weights, heads: list[str], assumed: list[str]) -> Facts:
     multi_label = weights.config.get("problem_type") == "multi_label_classification"
     if names:
         return {"classes": names, "multi_label": multi_label}
-    return {"unnamed_classes": count} if count else {}
+    return {"unnamed_classes": count or _ANY_COUNT}
 
 
 def _stated_classes(config: dict[str, Any]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -23,6 +24,14 @@ Batch = tuple[Tensor, Tensor]
 _THUMBNAIL = 64  # px; images up to this side are mostly digits, signs or icons, framed tightly
 _STRIDE = 32
 _SHOWN = 24
+_FALLBACKS: dict[str, Any] = {  # for a net of which timm knows no weights
+    "image_size": 224,
+    "mean": IMAGENET_DEFAULT_MEAN,
+    "std": IMAGENET_DEFAULT_STD,
+    "interpolation": "bicubic",
+    "crop_fraction": 0.875,
+    "crop_mode": "center",
+}
 
 
 class Classifier(Task):
@@ -44,14 +53,13 @@ class Classifier(Task):
         usual = network.published_config(options.architecture)
         side = facts.get("image_side")
         photos = not side or side > _THUMBNAIL
-        if side and not usual.get("fixed_input_size"):
-            size = min(math.ceil(side / _STRIDE) * _STRIDE, options.max_image_size)
-            size = max(size, (usual.get("min_input_size") or [0])[-1])
-        else:
-            size = usual.get("input_size", [224])[-1]
-        values = {
-            "image_size": size,
-            "crop_fraction": 0.9 if photos else 1.0,
+        values = _FALLBACKS | published.preprocessing(usual)
+        if side and not options.load:  # loaded weights want what they were trained with
+            values |= {"crop_mode": "center", "crop_fraction": 0.9 if photos else 1.0}
+            if not usual.get("fixed_input_size"):
+                size = min(math.ceil(side / _STRIDE) * _STRIDE, options.max_image_size)
+                values["image_size"] = max(size, (usual.get("min_input_size") or [0])[-1])
+        values |= {
             "crop_area": 0.35 if photos else 0.8,
             "flip": photos,
             # With no data at hand these are published weights, whose scores rest on every pixel.
@@ -120,7 +128,6 @@ def _class_names(facts: Facts) -> list[str]:
     names = facts.get("classes") or [str(index) for index in range(facts.get("unnamed_classes", 0))]
     if not names:
         raise ZooError(
-            "Nothing says which classes to tell apart: the weights have no head, and there is no labelled "
-            "data. Train a head first: zoo finetune --load SRC --data FOLDER"
+            "The data does not say which classes it has. Give a torch Dataset a `classes` list of names."
         )
     return names
