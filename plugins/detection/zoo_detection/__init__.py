@@ -23,7 +23,7 @@ _FINETUNE = {"epochs": 12, "min_steps": 300, "lr": 2e-4, "frozen_bn": True}
 
 # A number of steps, not of epochs, so that the run takes as long on any data.
 _QUICK = {
-    "steps": 600,
+    "steps": 450,
     "lr": 1e-3,
     "pyramid_width": 64,
     "first_level": 3,
@@ -31,7 +31,7 @@ _QUICK = {
     "auto_size_limit": 320,
     "zoom": 1.25,
     "ema": False,
-    "val_every": "34%",
+    "val_every": "50%",
     "sample_every": "50%",
 }
 _QUICK_HEAD = {"head_width": 256, "proposals": 300, "test_proposals": 300, "sampled_proposals": 128}
