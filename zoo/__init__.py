@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 _HOMES = {
     "zoo.cache": ["cache_folder"],
-    "zoo.data": ["DataSource", "Samples", "Split", "Text"],
+    "zoo.data": ["DataSource", "Text"],
     "zoo.data_check": ["check_data"],
     "zoo.describe": ["info", "list_models"],
     "zoo.inference": ["Predictor", "evaluate", "load", "predict"],
@@ -22,17 +22,26 @@ _HOMES = {
     "zoo_trainer.events": ["RunInfo", "StepInfo", "Tracker"],
     "zoo_trainer.metric": ["Metric"],
     "zoo_trainer.options": ["Moment", "about"],
+    "zoo_trainer.split": ["Samples", "Split"],
     "zoo_trainer.task": ["Facts", "Head", "Optim", "Stage", "Task", "Update"],
     "zoo_trainer.weights.source": ["Weights"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
-PUBLIC_MODULES = ("downloads", "images", "limits", "losses", "metrics", "shards", "tables", "testing", "video")
+PUBLIC_MODULES = (
+    "downloads",
+    "images",
+    "limits",
+    "losses",
+    "metrics",
+    "shards",
+    "tables",
+    "testing",
+    "video",
+)
 
 if TYPE_CHECKING:
     from zoo.cache import cache_folder as cache_folder
     from zoo.data import DataSource as DataSource
-    from zoo.data import Samples as Samples
-    from zoo.data import Split as Split
     from zoo.data import Text as Text
     from zoo.data_check import check_data as check_data
     from zoo.describe import info as info
@@ -66,6 +75,8 @@ if TYPE_CHECKING:
     from zoo_trainer.metric import Metric as Metric
     from zoo_trainer.options import Moment as Moment
     from zoo_trainer.options import about as about
+    from zoo_trainer.split import Samples as Samples
+    from zoo_trainer.split import Split as Split
     from zoo_trainer.task import Facts as Facts
     from zoo_trainer.task import Head as Head
     from zoo_trainer.task import Optim as Optim

@@ -1,41 +1,17 @@
 """The contract of a data source."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from zoo_trainer.errors import ZooError, listing
+from zoo_trainer.split import Split
 
 if TYPE_CHECKING:
     from zoo.prediction import Job
+    from zoo.records import Data
     from zoo_trainer.task import Facts
-
-
-class Samples(Protocol):
-    """A map-style data set, such as a list or a torch `Dataset`."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, index: int, /) -> Any: ...
-
-
-@dataclass
-class Split:
-    """Raw samples, and what is known of them without reading them. Each column has one entry a sample.
-
-    Keep long columns packed, as numpy arrays and `zoo.PackedStrings`: loader processes would copy lists.
-    """
-
-    samples: Samples  # raise `SampleError` for a damaged one, here or in the task's transform
-    names: Samples | None = None  # stable ids that survive a move of the data, such as relative paths
-    labels: Samples | None = None  # class indexes, to stratify and balance
-    lengths: Samples | None = None  # a length or an aspect ratio; similar ones share a batch
-    files: Samples | None = None  # the path of each sample's file, to notice changes and duplicates
-    stamps: Samples | None = None  # a 32-bit checksum of what is not in `files`, such as boxes
-    # Called only for an automatic split, which keeps samples with equal values on one side.
-    groups: Callable[[], Sequence[Hashable]] | None = None
 
 
 class Text(str):
@@ -49,6 +25,7 @@ class DataSource:
 
     suffixes: ClassVar[Sequence[str]] = ()  # of the files that `predict` takes from a folder, in lower case
     demo_summary: ClassVar[str] = "a tiny made-up sample"
+    record: "Data | None" = None  # set when the source is opened
 
     def __init__(self, path: Path, options: Any) -> None:
         self.path = path
@@ -64,6 +41,14 @@ class DataSource:
     def sample(cls, folder: Path) -> Path:
         """Write a tiny, learnable data set into the empty `folder`, the same each time. Return its path."""
         raise NotImplementedError(f"{cls.__name__} needs a `sample` method")
+
+    @classmethod
+    def sample_inputs(cls, path: Path) -> list[Any]:
+        """What the conformance kit gives to `predict`, for the path that `sample` returned."""
+        from zoo.inputs import files_in
+
+        folder = path if path.is_dir() else path.parent
+        return files_in(folder, cls.suffixes, quiet=True)[:2] if cls.suffixes else []
 
     @classmethod
     def demo(cls, folder: Path) -> Path:

@@ -3,6 +3,7 @@
 import importlib
 from types import ModuleType
 
+from zoo.origin import core_command
 from zoo_trainer.errors import ZooError
 
 
@@ -11,7 +12,7 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        command = core_command(extra)
         raise ZooError(
-            f"{purpose} needs the `{extra}` extra ({error}). "
-            f'In a checkout of zoo, run: pip install ".[{extra}]"'
+            f"{purpose} needs the `{extra}` extra ({error}). Install it with: {command}"
         ) from error

@@ -45,7 +45,7 @@ class Means(Metric):
 
 
 class Classification(Metric):
-    """Top-1, top-5, balanced accuracy and cross-entropy, for logits and batches of (inputs, class indexes)."""
+    """Top-1, top-5, balanced accuracy and cross-entropy, for logits and batches of (inputs, classes)."""
 
     def __init__(self, classes: Sequence[str]) -> None:
         self.classes = list(classes)

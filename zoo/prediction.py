@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ class Job:
         self.facts = task.facts
         self.data_options = data_options
         self.out = out  # None without --out
-        self.batch_size: int = task.options.eval_batch_size or task.options.batch_size
+        self.batch_size: int = task.options.inference_batch_size
         self._placement = placement
         self._transform = task.transform(training=False)
         self._taken = {item.resolve() for item in items if isinstance(item, Path)}
@@ -33,6 +34,10 @@ class Job:
     def run(self, samples: Sequence[Any]) -> list[Any]:
         """`Task.predict`'s output for each raw sample, in one batch."""
         return self._forward([self._transform(sample) for sample in samples])
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """The run's precision, for a source that streams through the task's own methods."""
+        return self._placement.autocast()
 
     def predict_each(
         self,

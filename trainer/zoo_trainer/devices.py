@@ -80,7 +80,8 @@ class Placement:
     def autocast(self) -> AbstractContextManager[Any]:
         if self.precision == "fp32":
             return nullcontext()
-        return torch.autocast(self.device.type, _DTYPES[self.precision])
+        # The cache would serve a weight that was cast under no_grad to a later pass that needs gradients.
+        return torch.autocast(self.device.type, _DTYPES[self.precision], cache_enabled=False)
 
     def place(self, module: nn.Module) -> None:
         module.to(self.device)

@@ -65,7 +65,9 @@ def _is_lost_peer(error: RuntimeError) -> bool:
 def sum_over_ranks(values: list[float]) -> list[float]:
     if world_size() == 1:
         return values
-    total = torch.tensor(values, dtype=torch.float64, device="cuda" if dist.get_backend() == "nccl" else "cpu")
+    total = torch.tensor(
+        values, dtype=torch.float64, device="cuda" if dist.get_backend() == "nccl" else "cpu"
+    )
     dist.all_reduce(total)
     return total.tolist()
 

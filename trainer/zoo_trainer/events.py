@@ -1,9 +1,14 @@
 """What a run tells the outside world."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from zoo_trainer.errors import Interrupted
+
+log = logging.getLogger("zoo")
 
 
 @dataclass(frozen=True)
@@ -46,3 +51,24 @@ class Tracker:
 
     def on_end(self, summary: Mapping[str, Any]) -> None:
         """This launch is over, whatever the reason. `summary` is what summary.json holds."""
+
+
+class Audience:
+    """Tells trackers of events. One that fails is reported, and the run goes on."""
+
+    def __init__(self, trackers: Iterable[Tracker]) -> None:
+        self._trackers = list(trackers)
+        self._reported: set[tuple[int, str]] = set()
+        self.stop_signal = 0  # set when a tracker raises `Interrupted`
+
+    def tell(self, event: str, *arguments: Any) -> None:
+        for index, tracker in enumerate(self._trackers):
+            try:
+                getattr(tracker, event)(*arguments)
+            except Interrupted as request:
+                self.stop_signal = request.signal_number
+            except (Exception, SystemExit) as error:
+                if (index, event) not in self._reported:
+                    self._reported.add((index, event))
+                    name = f"{type(tracker).__module__}.{type(tracker).__name__}"
+                    log.warning(f"The hook {name} failed in {event}, and the run goes on: {error!r}")

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
 
@@ -28,3 +29,7 @@ class Metric(ABC):
     def details(self) -> dict[str, Any]:
         """What is more than one number, as JSON: a confusion matrix, scores per class or per sample."""
         return {}
+
+    def write(self, folder: Path) -> list[Path]:
+        """Write result files for other tools into `folder`, for `zoo eval --out`, and return their paths."""
+        return []

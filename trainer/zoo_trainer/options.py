@@ -30,7 +30,7 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     batch_size: Annotated[int, about("Samples per step, over all devices together.", ge=1)] = 32
     batch_schedule: Annotated[dict[int, Positive], about("Other batch sizes, by first epoch.")] = {}
     batch_budget: Annotated[float, about("Fill batches to this sum of sample lengths.", ge=0)] = 0
-    eval_batch_size: Annotated[int, about("Samples per evaluated batch; 0 as in training.", ge=0)] = 0
+    eval_batch_size: Annotated[int, about("Samples per evaluated batch; 0 chooses.", ge=0)] = 0
     accumulate: Annotated[int, about("Pass each batch in this many pieces, to save memory.", ge=1)] = 1
     epoch_size: Annotated[int, about("Samples per epoch; 0 is the size of the data.", ge=0)] = 0
     balance: Annotated[float, about("Draw classes as they come (0) up to evenly (1).", ge=0, le=1)] = 0
@@ -77,12 +77,18 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], about("auto is bf16 on CUDA.")] = "auto"
     channels_last: Annotated[bool, about("Store convolutions channels-last, which is faster.")] = False
     fused: Annotated[bool, about("Use fused optimizers where the device has them.")] = True
-    sync_bn: Annotated[bool, about("Share BatchNorm statistics between CUDA devices.")] = False
+    sync_bn: Annotated[bool, about("Share BatchNorm statistics between devices.")] = False
     rank_timeout: Annotated[float, about("Minutes that a rank waits for the others.", gt=0)] = 30
 
     log_every: Annotated[Moment, about("Interval of training rows in metrics.jsonl.")] = 10
     val_every: Annotated[Moment, about("Interval of validation; 0 only at the end.")] = "1ep"
+    val_samples: Annotated[int, about("Most samples that validation scores in training; 0 all.", ge=0)] = 0
     sample_every: Annotated[Moment, about("Interval of files in samples/; 0 only at the end.")] = "20%"
     save_every: Annotated[Moment, about("Interval of checkpoints, beside `save_minutes`.")] = 0
     save_minutes: Annotated[float, about("Wall time between checkpoints; 0 is off.", ge=0)] = 10
     keep_checkpoints: Annotated[int, about("Newest checkpoints to keep, beside the best.", ge=1)] = 2
+
+    @property
+    def inference_batch_size(self) -> int:
+        """Independent of the number of ranks, so that scores are too."""
+        return self.eval_batch_size or max(1, min(self.batch_size // self.accumulate, 32))

@@ -1,0 +1,190 @@
+"""Reading samples into batches, in this process or in loader processes."""
+
+import math
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from zoo_trainer.bad_samples import BadSamples
+from zoo_trainer.devices import Placement, map_tensors
+from zoo_trainer.errors import SampleError, ZooError
+from zoo_trainer.sampler import Sampler, as_array
+from zoo_trainer.seeding import derive_seed, seed_globals
+from zoo_trainer.signals import STOP_SIGNALS
+from zoo_trainer.split import Split
+from zoo_trainer.timeline import Timeline
+
+
+class Prepared:
+    """A split, with the transform that makes its raw samples ready to collate."""
+
+    def __init__(self, split: Split, transform: Callable[[Any], Any]) -> None:
+        self.split = split
+        self._transform = transform
+
+    def __len__(self) -> int:
+        return len(self.split.samples)
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        return None if self.split.labels is None else as_array(self.split.labels)
+
+    def read(self, index: int, seed: int) -> Any:
+        seed_globals(seed)
+        try:
+            return self._transform(self.split.samples[index])
+        except OSError as error:  # what a plain torch Dataset raises for a damaged or missing file
+            raise SampleError(f"{type(error).__name__}: {error}") from error
+
+
+@dataclass
+class Order:
+    """What to read for one batch."""
+
+    indexes: Sequence[int]
+    seeds: Sequence[int]
+    share: float = 1.0  # of the step's samples
+    step_samples: int = 0
+
+
+@dataclass
+class Piece:
+    """What was read for an `Order`."""
+
+    order: Order
+    batch: Any = None
+    indexes: list[int] = field(default_factory=list)
+    bad: dict[str, str] = field(default_factory=dict)  # causes, by sample name
+    error: ZooError | None = None  # passed as a value, since a loader would bury it in a traceback
+
+    def pin_memory(self) -> "Piece":
+        return replace(self, batch=map_tensors(self.batch, torch.Tensor.pin_memory))
+
+
+class _Reader(Dataset[Piece]):
+    def __init__(self, data: Prepared, collate: Callable[[list[Any]], Any], attempts: int) -> None:
+        """With more than one attempt, the next readable sample stands in for a bad one."""
+        self._data = data
+        self._collate = collate
+        self._attempts = min(attempts, len(data))
+
+    def __getitem__(self, order: Order) -> Piece:
+        piece, samples = Piece(order), []
+        try:
+            for wanted, seed in zip(order.indexes, order.seeds, strict=True):
+                for attempt in range(self._attempts):
+                    index = (wanted + attempt) % len(self._data)
+                    try:
+                        samples.append(self._data.read(index, seed))
+                    except SampleError as error:
+                        piece.bad[self._data.split.name_of(index)] = str(error)
+                    else:
+                        piece.indexes.append(index)
+                        break
+            piece.batch = self._collate(samples) if samples else None
+        except ZooError as error:
+            piece.error = ZooError(str(error))
+        return piece
+
+
+def _leave_signals_to_the_trainer(worker: int) -> None:
+    # Terminals and schedulers signal the whole group, and the trainer needs its loaders until it has saved.
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _as_it_is(piece: Any) -> Any:
+    return piece
+
+
+def _read(
+    reader: _Reader, orders: Iterable[Order], workers: int, placement: Placement
+) -> Generator[Piece, None, None]:
+    pin = placement.device.type == "cuda"
+    pieces: Iterator[Piece] = map(reader.__getitem__, orders)
+    if workers or pin:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "This DataLoader will create")
+            loader = DataLoader(
+                reader,
+                batch_size=None,
+                sampler=orders,
+                num_workers=workers,
+                collate_fn=_as_it_is,
+                pin_memory=pin,
+                worker_init_fn=_leave_signals_to_the_trainer,
+                multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
+                generator=torch.Generator(),
+            )
+            pieces = iter(loader)
+    try:
+        for piece in pieces:
+            if piece.error:
+                raise piece.error
+            piece.batch = placement.move(piece.batch)
+            yield piece
+    finally:
+        if hasattr(pieces, "_shutdown_workers"):
+            pieces._shutdown_workers()
+            # torch ends a busy loader with SIGTERM, which ours ignore.
+            for process in getattr(pieces, "_workers", ()):
+                process.kill()
+
+
+def read_in_order(
+    data: Prepared,
+    indexes: Iterable[int],
+    batch_size: int,
+    collate: Callable[[list[Any]], Any],
+    placement: Placement,
+    seed: int,
+    bad: dict[str, str] | None = None,
+) -> Iterator[tuple[Any, list[int]]]:
+    """Each batch on the device, with the indexes that it holds. Bad samples go to `bad` instead."""
+    wanted = [int(index) for index in indexes]
+    batches = (wanted[start : start + batch_size] for start in range(0, len(wanted), batch_size))
+    orders = (Order(batch, [derive_seed(seed, "plain", index) for index in batch]) for batch in batches)
+    workers = min(placement.workers, math.ceil(len(wanted) / batch_size) // 2)
+    for piece in _read(_Reader(data, collate, attempts=1), orders, workers, placement):
+        if bad is not None:
+            bad.update(piece.bad)
+        if piece.indexes:
+            yield piece.batch, piece.indexes
+
+
+def training_orders(
+    sampler: Sampler, timeline: Timeline, seed: int, start: int, mine: range, pieces: int
+) -> Iterator[Order]:
+    """From step `start` on, each batch cut into `pieces`, of which this rank reads `mine`."""
+    step = start
+    while step < timeline.total_steps:
+        epoch, offset = timeline.locate(step)
+        for batch in sampler.batches(epoch)[offset : offset + timeline.total_steps - step]:
+            indexes, first_seed = batch.tolist(), derive_seed(seed, "sample", epoch, offset)
+            for piece in mine:
+                begin, end = (len(indexes) * edge // pieces for edge in (piece, piece + 1))
+                # Every rank must join every backward pass, so an empty piece borrows a sample that weighs 0.
+                slots = range(begin, max(end, begin + 1))
+                seeds = [first_seed + slot * 0x9E3779B1 for slot in slots]
+                yield Order([indexes[slot] for slot in slots], seeds, (end - begin) / len(batch), len(batch))
+            step, offset = step + 1, offset + 1
+
+
+def read_for_training(
+    data: Prepared,
+    orders: Iterable[Order],
+    collate: Callable[[list[Any]], Any],
+    placement: Placement,
+    bad: BadSamples,
+) -> Generator[Piece, None, None]:
+    for piece in _read(_Reader(data, collate, attempts=bad.limit + 1), orders, placement.workers, placement):
+        if len(piece.indexes) < len(piece.order.indexes):
+            bad.add(piece.bad)
+        yield piece

@@ -1,0 +1,121 @@
+"""Whole resume states. Each is a folder that appears at once and is checked when it is read."""
+
+import json
+import logging
+import re
+import shutil
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from zoo_trainer import storage
+from zoo_trainer.errors import ZooError
+from zoo_trainer.state_tree import restore
+from zoo_trainer.storage import DamagedFile
+
+log = logging.getLogger("zoo")
+
+_STATE, _TENSORS, _MANIFEST = "state.json", "tensors.safetensors", "manifest.json"
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    try:
+        with path.open("rb") as file:
+            while block := file.read(1 << 22):
+                checksum = zlib.crc32(block, checksum)
+    except OSError as error:
+        raise DamagedFile(f"Cannot read {path}: {error.strerror}.") from error
+    return checksum
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, step: int) -> Path:
+        return self.folder / f"step-{step:08d}"
+
+    def steps(self) -> list[int]:
+        names = (re.fullmatch(r"step-(\d+)", path.name) for path in self.folder.glob("step-*"))
+        return sorted(int(name[1]) for name in names if name)
+
+    def write(self, step: int, tree: Any, tensors: Mapping[str, Tensor], best_step: int | None) -> None:
+        files = {
+            _TENSORS: storage.encode_tensors(tensors, {}),
+            _STATE: json.dumps({"format_version": storage.FORMAT_VERSION, "state": tree}).encode(),
+        }
+        checksums = {name: zlib.crc32(data) for name, data in files.items()}
+        manifest = {"format_version": storage.FORMAT_VERSION, "best_step": best_step, "crc32": checksums}
+        partial = self.folder / ".partial"
+        with storage.writing(self.path(step)):
+            try:
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir(parents=True)
+                for name, data in {**files, _MANIFEST: json.dumps(manifest).encode()}.items():
+                    storage.write_synced(partial / name, data)
+                storage.sync_folder(partial)
+                self._remove(step)
+                partial.rename(self.path(step))
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+        storage.sync_folder(self.folder)
+
+    def prune(self, keep: int) -> None:
+        """Keep the newest, and the ones that hold their best weights: a resume may fall back to any."""
+        steps = self.steps()
+        kept = {*steps[-keep:], *(self._best_step(step) for step in steps[-keep:])}
+        with storage.writing(self.folder):
+            for step in set(steps) - kept:
+                self._remove(step)
+
+    def verify(self, step: int) -> None:
+        checksums = storage.read_json(self.path(step) / _MANIFEST).get("crc32", {})
+        for name in (_STATE, _TENSORS):
+            if _checksum(self.path(step) / name) != checksums.get(name):
+                raise DamagedFile(f"{self.path(step) / name} does not match its checksum.")
+
+    def read(self, step: int, device: torch.device) -> dict[str, Any]:
+        tensors, _ = storage.read_tensors(self.path(step) / _TENSORS)
+        return restore(storage.read_json(self.path(step) / _STATE)["state"], tensors, device)
+
+    def newest_intact(self) -> int | None:
+        """The step to resume from. Damaged checkpoints after it are set aside, not deleted."""
+        damaged: dict[int, DamagedFile] = {}
+        for step in reversed(self.steps()):
+            try:
+                self.verify(step)
+            except DamagedFile as error:
+                damaged[step] = error
+                continue
+            for later, cause in damaged.items():
+                log.warning(f"The checkpoint of step {later} is damaged: {cause} Going back to step {step}.")
+                aside = self.folder / f"damaged-{self.path(later).name}"
+                shutil.rmtree(aside, ignore_errors=True)
+                with storage.writing(aside):
+                    self.path(later).rename(aside)
+            return step
+        if damaged:
+            raise ZooError(
+                f"Every checkpoint in {self.folder} is damaged: {next(iter(damaged.values()))} "
+                "Restore one from a copy, or start a new run from this one's weights with --load."
+            )
+        return None
+
+    def _best_step(self, step: int) -> int | None:
+        try:
+            return storage.read_json(self.path(step) / _MANIFEST).get("best_step")
+        except DamagedFile:
+            return None
+
+    def _remove(self, step: int) -> None:
+        # Renamed first, so that a kill cannot leave half a checkpoint under a checkpoint's name.
+        doomed = self.folder / ".removed"
+        shutil.rmtree(doomed, ignore_errors=True)
+        if self.path(step).exists():
+            self.path(step).rename(doomed)
+            shutil.rmtree(doomed, ignore_errors=True)

@@ -1,0 +1,78 @@
+"""An exponential moving average of a task's weights."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from zoo_trainer.task import Task
+
+
+def model_part(task: Task, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The weights without those of the task's training-only parts."""
+    left_out = tuple(f"{name}." for name in task.training_only)
+    return {name: tensor for name, tensor in weights.items() if not f"{name}.".startswith(left_out)}
+
+
+class Average:
+    """Follows parameters and float buffers, and copies integer ones."""
+
+    def __init__(self, task: Task, decay: float) -> None:
+        self._decay = decay
+        self.weights: dict[str, Tensor] = {}  # tied weights share one average
+        self._followed: list[tuple[dict[str, Tensor | None], str]] = []
+        self._averages: list[Tensor] = []
+        stored = model_part(task, task.state_dict())
+        by_identity: dict[int, Tensor] = {}
+        for prefix, module in task.named_modules(remove_duplicate=False):
+            # Looked up in the module's own tables at each step, since a module may replace a buffer.
+            for table in (module._parameters, module._buffers):
+                for key, tensor in table.items():
+                    name = f"{prefix}.{key}" if prefix else key
+                    if tensor is None or name not in stored:
+                        continue
+                    if id(tensor) not in by_identity:
+                        by_identity[id(tensor)] = tensor.detach().clone()
+                        self._followed.append((table, key))  # type: ignore[arg-type]
+                        self._averages.append(by_identity[id(tensor)])
+                    self.weights[name] = by_identity[id(tensor)]
+        self._floats = [i for i, average in enumerate(self._averages) if average.is_floating_point()]
+        self._others = sorted(set(range(len(self._averages))) - set(self._floats))
+
+    def _live(self) -> list[Tensor]:
+        return [table[key] for table, key in self._followed]  # type: ignore[misc]
+
+    @torch.no_grad()
+    def update(self, steps_done: int) -> None:
+        # Without the warm-up, a short run's average would be mostly its random start.
+        decay = min(self._decay, steps_done / (9 + steps_done))
+        live, averages = self._live(), self._averages
+        torch._foreach_lerp_([averages[i] for i in self._floats], [live[i] for i in self._floats], 1 - decay)
+        if self._others:
+            torch._foreach_copy_([averages[i] for i in self._others], [live[i] for i in self._others])
+
+    @torch.no_grad()
+    def restart(self) -> None:
+        torch._foreach_copy_(self._averages, self._live())
+
+    @torch.no_grad()
+    def load(self, weights: Mapping[str, Tensor]) -> None:
+        for name, average in self.weights.items():
+            average.copy_(weights[name])
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Let the task run on the averaged weights for a while."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    @torch.no_grad()
+    def _swap(self) -> None:
+        for live, average in zip(self._live(), self._averages, strict=True):
+            held = live.clone()
+            live.copy_(average)
+            average.copy_(held)

@@ -1,0 +1,64 @@
+"""Scoring a split: each sample once, on any number of ranks."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from zoo_trainer.bad_samples import BadSamples
+from zoo_trainer.batches import Prepared, read_in_order
+from zoo_trainer.devices import Placement
+from zoo_trainer.distributed import gather, rank, world_size
+from zoo_trainer.seeding import derive_seed, seed_globals
+from zoo_trainer.storage import writing
+from zoo_trainer.task import Task
+
+
+@dataclass
+class Scores:
+    samples: int = 0
+    metrics: dict[str, float] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    protocols: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+
+
+@torch.no_grad()
+def score(
+    task: Task, data: Prepared, placement: Placement, bad: BadSamples, out: Path | None = None
+) -> Scores:
+    """Leaves the task in eval mode. All ranks must hold the same buffers, and all get the result."""
+    task.eval()
+    seed, size = task.options.seed, task.options.inference_batch_size
+    # Ranks take whole batches, so that padding within a batch cannot make a score depend on their number.
+    starts = range(rank() * size, len(data), world_size() * size)
+    mine = (index for start in starts for index in range(start, min(start + size, len(data))))
+    metrics, count = list(task.metrics()), 0
+    unreadable: dict[str, str] = {}
+    for batch, indexes in read_in_order(data, mine, size, task.collate, placement, seed, unreadable):
+        seed_globals(derive_seed(seed, "evaluate", indexes[0]), placement.device)
+        with placement.autocast():
+            output = task.evaluate(batch)
+        names = [data.split.name_of(index) for index in indexes]
+        for metric in metrics:
+            metric.update(output, batch, names)
+        count += len(indexes)
+
+    parts = gather((count, unreadable, metrics))
+    bad.add({name: cause for _, causes, _ in parts for name, cause in causes.items()})
+    scores = Scores(samples=sum(count for count, _, _ in parts))
+    for position, metric in enumerate(metrics):
+        for other_rank, (_, _, others) in enumerate(parts):
+            if other_rank != rank():
+                metric.merge(others[position])
+        scores.metrics.update({name: float(value) for name, value in metric.compute().items()})
+        scores.details.update(metric.details())
+        scores.protocols += [metric.protocol] if metric.protocol else []
+        if out and rank() == 0:
+            with writing(out):
+                out.mkdir(parents=True, exist_ok=True)
+                scores.files += map(str, metric.write(out))
+    # Merging in another order rounds differently, and ranks must agree on which weights are the best.
+    scores.metrics = gather(scores.metrics)[0]
+    return scores

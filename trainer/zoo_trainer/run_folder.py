@@ -1,0 +1,100 @@
+"""The files of a run, and the lock that keeps a second process out."""
+
+import errno
+import json
+import logging
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from zoo_trainer import storage
+from zoo_trainer.errors import ZooError
+
+log = logging.getLogger("zoo")
+
+_locked_here: set[Path] = set()  # a POSIX lock does not exclude its own process
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.toml"
+        self.split = path / "split.json"
+        self.model = path / "model.safetensors"
+        self.last = path / "last.safetensors"
+        self.checkpoints = path / "checkpoints"
+        self.metrics = path / "metrics.jsonl"
+        self.summary = path / "summary.json"
+        self.samples = path / "samples"
+        self.lock_file = path / ".lock"
+        self.report = path / "report.html"
+
+    def log_file(self, rank: int) -> Path:
+        return self.path / (f"log-rank{rank}.txt" if rank else "log.txt")
+
+    @property
+    def resume_command(self) -> str:
+        return f"zoo resume {shlex.quote(str(self.path))}"
+
+    def holds_run(self) -> bool:
+        """A job that was killed before its first checkpoint has begun a run, but has nothing to lose."""
+        return self.model.exists() or self.last.exists() or any(self.checkpoints.glob("step-*"))
+
+    def add_row(self, row: Mapping[str, Any]) -> None:
+        with storage.writing(self.metrics), self.metrics.open("a") as file:
+            file.write(storage.strict_json(row) + "\n")
+
+    def sync_rows(self) -> None:
+        with storage.writing(self.metrics), self.metrics.open("a") as file:
+            os.fsync(file.fileno())
+
+    def trim_rows(self, last_step: int) -> None:
+        """Drop the rows of steps that will be done again, and a line that a kill cut short."""
+
+        def stays(line: bytes) -> bool:
+            try:
+                return json.loads(line)["step"] <= last_step
+            except (ValueError, KeyError, TypeError):
+                return False
+
+        lines = self.metrics.read_bytes().splitlines() if self.metrics.exists() else []
+        storage.write_bytes(self.metrics, b"".join(line + b"\n" for line in lines if stays(line)))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops the lock when its process ends, so a dead job never blocks."""
+        busy = ZooError(f"Another process is using {self.path}. Stop it first, or choose another --out.")
+        key = self.path.resolve()
+        if key in _locked_here:
+            raise busy
+        with storage.writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            file = self.lock_file.open("a")
+        with file:
+            try:
+                _lock(file)
+            except OSError as error:
+                if error.errno in (errno.EACCES, errno.EAGAIN):
+                    raise busy from None
+                log.warning(f"{self.path} cannot be locked ({error.strerror}). Run only one job in it.")
+            _locked_here.add(key)
+            try:
+                yield
+            finally:
+                _locked_here.discard(key)
+
+
+def _lock(file: IO[str]) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        # Not flock, nor filelock, which uses it: forked loaders would inherit that lock and outlive a kill.
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

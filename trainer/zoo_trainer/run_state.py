@@ -1,0 +1,143 @@
+"""Everything that a resume needs."""
+
+import logging
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from zoo_trainer import distributed
+from zoo_trainer.bad_samples import BadSamples
+from zoo_trainer.devices import Placement, map_tensors
+from zoo_trainer.ema import Average
+from zoo_trainer.engine import Engine
+from zoo_trainer.errors import ZooError
+from zoo_trainer.scoreboard import Scoreboard
+from zoo_trainer.stages import Stages
+from zoo_trainer.step_values import WeightedMeans
+from zoo_trainer.task import Task
+from zoo_trainer.task_state import read_state, write_state
+from zoo_trainer.timeline import Timeline
+
+log = logging.getLogger("zoo")
+
+
+class RunState:
+    """The position in the data, the rates and all randomness follow from `step`, so they need no saving."""
+
+    def __init__(self, task: Task, placement: Placement, timeline: Timeline, bad: BadSamples) -> None:
+        self.task = task
+        self.placement = placement
+        self.timeline = timeline
+        self.id = distributed.on_rank_zero(lambda: uuid.uuid4().hex)
+        self.step = 0
+        self.seconds = 0.0
+        self.loads: list[Any] = []
+        self.head_fitted = False
+        self.bad = bad
+        self.unlogged = WeightedMeans()
+        self.stages = Stages(task, timeline)
+        self.engine = Engine(task, placement)
+        self.average = Average(task, task.options.ema_decay) if task.options.ema else None
+        self.scoreboard = Scoreboard(task)
+
+    def share_buffers(self) -> None:
+        """Each rank has gathered its own BatchNorm statistics; from here all use those of rank 0."""
+        if distributed.world_size() > 1:
+            buffers = dict(self.task.named_buffers())
+            averages = self.average.weights if self.average else {}
+            stored = self.task.state_dict()
+            distributed.broadcast(tensor for name, tensor in buffers.items() if name in stored)
+            distributed.broadcast(tensor for name, tensor in averages.items() if name in buffers)
+
+    @property
+    def kept(self) -> tuple[int, str]:
+        """The step and the kind of the weights that model.safetensors should hold."""
+        best, latest = self.scoreboard.best, self.scoreboard.latest
+        if best:
+            return best.step, best.weights
+        if latest and self.task.main_metric:
+            return self.step, latest.weights
+        return self.step, "ema" if self.average else "live"
+
+    def snapshot(self) -> dict[str, Any]:
+        """All ranks must call this."""
+        own = read_state(self.task, self.task.rank_state)
+        # Pickled on a GPU, another rank's tensors would arrive on that rank's device.
+        ranks = distributed.gather(map_tensors(own, Tensor.cpu) if distributed.world_size() > 1 else own)
+        return {
+            "id": self.id,
+            "step": self.step,
+            "total_steps": self.timeline.total_steps,
+            "seconds": self.seconds,
+            "loads": self.loads,
+            "head_fitted": self.head_fitted,
+            "bad_samples": self.bad.causes,
+            "unlogged": self.unlogged.sums,
+            "hardware": self._hardware(),
+            "stages": self.stages.state_dict(),
+            "scoreboard": self.scoreboard.state_dict(),
+            "live": dict(self.task.state_dict()),
+            "ema": self.average.weights if self.average else {},
+            "engine": self.engine.state_dict(),
+            "shared": read_state(self.task, self.task.shared_state),
+            "ranks": ranks,
+            "rank_state_on_device": _on_device(own),
+        }
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        self.id, self.step, self.seconds = saved["id"], saved["step"], saved["seconds"]
+        self.loads, self.head_fitted = saved["loads"], saved["head_fitted"]
+        self.bad.causes, self.unlogged.sums = saved["bad_samples"], saved["unlogged"]
+        self.stages.load_state_dict(saved["stages"])  # first, since entering a stage may change weights
+        self.scoreboard.load_state_dict(saved["scoreboard"])
+        try:
+            self.task.load_state_dict(saved["live"])
+        except RuntimeError as error:
+            raise ZooError(
+                "The checkpoint does not fit the model any more. Install the version of its plugin that "
+                f"summary.json names, and undo any edit of config.toml. {' '.join(str(error).split())[:300]}"
+            ) from error
+        if self.average:
+            self.average.load(saved["ema"] or saved["live"])
+        self.engine.load_state_dict(saved["engine"])
+        write_state(self.task, saved["shared"])
+        own = saved["ranks"][distributed.rank() % len(saved["ranks"])]
+        places = iter(saved["rank_state_on_device"])
+        device, default = self.placement.device, any(saved["rank_state_on_device"])
+        if default:
+            own = map_tensors(own, lambda tensor: tensor.to(device) if next(places, default) else tensor)
+        write_state(self.task, own)
+        self._announce_changes(saved)
+
+    def _hardware(self) -> str:
+        ranks, placement = distributed.world_size(), self.placement
+        return f"{ranks} x {placement.device.type} ({placement.precision}, {torch.get_num_threads()} threads)"
+
+    def _announce_changes(self, saved: Mapping[str, Any]) -> None:
+        if self.step >= self.timeline.total_steps:
+            return
+        if saved["hardware"] != self._hardware():
+            log.info(
+                f"The run was on {saved['hardware']} and is now on {self._hardware()}. The global batch and "
+                "the samples stay the same, but the numbers will not be bit-identical."
+            )
+        if saved["total_steps"] != self.timeline.total_steps:
+            change = "stretched" if saved["total_steps"] < self.timeline.total_steps else "shortened"
+            log.info(
+                f"The run now has {self.timeline.total_steps:,} steps, not {saved['total_steps']:,}: "
+                f"its schedule is {change} to fit."
+            )
+
+
+def _on_device(state: Any) -> list[bool]:
+    places: list[bool] = []
+
+    def note(tensor: Tensor) -> Tensor:
+        places.append(not tensor.is_cpu)
+        return tensor
+
+    map_tensors(state, note)
+    return places

@@ -1,0 +1,100 @@
+"""Saving a run's state, with the weights files that are derived from it."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from zoo_trainer import distributed, storage
+from zoo_trainer.checkpoints import Checkpoints
+from zoo_trainer.ema import model_part
+from zoo_trainer.errors import listing
+from zoo_trainer.run_folder import RunFolder
+from zoo_trainer.run_state import RunState
+from zoo_trainer.state_tree import flatten
+from zoo_trainer.step_values import Diverged
+
+log = logging.getLogger("zoo")
+
+
+class Saver:
+    """Writes the checkpoint first and the weights files after it, so a kill between them loses nothing."""
+
+    def __init__(self, state: RunState, folder: RunFolder, metadata: Mapping[str, Any]) -> None:
+        self._state = state
+        self._folder = folder
+        self._metadata = metadata
+        self._checkpoints = Checkpoints(folder.checkpoints)
+        self.saved_step: int | None = None
+
+    def save(self) -> None:
+        self._state.share_buffers()
+        snapshot = self._state.snapshot()
+        distributed.on_rank_zero(lambda: self._write(snapshot))
+        self.saved_step = self._state.step
+
+    def resume(self) -> bool:
+        """Restore the newest intact checkpoint, if there is one, and bring the other files in line."""
+        step = distributed.on_rank_zero(self._checkpoints.newest_intact)
+        if step is None:
+            return False
+        saved = self._checkpoints.read(step, self._state.placement.device)
+        self._state.restore(saved)
+        self.saved_step = step
+        if not distributed.on_rank_zero(lambda: self._repair(saved)):
+            self._state.scoreboard.stop_competing()
+        return True
+
+    def _write(self, snapshot: Mapping[str, Any]) -> None:
+        step, best = snapshot["step"], self._state.scoreboard.best
+        # Buffers may hold infinities on purpose, as masks do.
+        parameters = dict(self._state.task.named_parameters())
+        broken = [name for name, tensor in parameters.items() if not tensor.isfinite().all()]
+        if broken := broken or [name for name, tensor in snapshot["live"].items() if tensor.isnan().any()]:
+            raise Diverged(f"At step {step} these weights are not finite: {listing(broken, 3)}.")
+        tensors: dict[str, Tensor] = {}
+        tree = flatten(snapshot, tensors, "")
+        self._folder.sync_rows()
+        self._checkpoints.write(step, tree, tensors, best.step if best else None)
+        self.saved_step = step
+        if self._state.kept[0] == step:
+            self._write_model(snapshot)
+        self._write_last(snapshot)
+        self._checkpoints.prune(self._state.task.options.keep_checkpoints)
+
+    def _write_model(self, snapshot: Mapping[str, Any]) -> None:
+        kind = self._state.kept[1]
+        weights = model_part(self._state.task, snapshot[kind])
+        storage.save_tensors(self._folder.model, weights, self._label(snapshot["step"], kind))
+
+    def _write_last(self, snapshot: Mapping[str, Any]) -> None:
+        storage.save_tensors(self._folder.last, snapshot["live"], self._label(snapshot["step"], "live"))
+
+    def _label(self, step: int, kind: str) -> dict[str, Any]:
+        return {**self._metadata, "step": step, "weights": kind}
+
+    def _repair(self, saved: Mapping[str, Any]) -> bool:
+        """False if the best weights so far are lost."""
+
+        def holds(path: Path) -> tuple[Any, Any] | None:
+            metadata = storage.read_metadata(path) if storage.is_ours(path) else None
+            return (metadata.get("step"), metadata.get("weights")) if metadata else None
+
+        self._folder.trim_rows(saved["step"])
+        if holds(self._folder.last) != (saved["step"], "live"):
+            self._write_last(saved)
+        step = self._state.kept[0]
+        if holds(self._folder.model) == self._state.kept:
+            return True
+        try:
+            self._checkpoints.verify(step)
+        except storage.DamagedFile as error:
+            log.warning(f"The best weights, of step {step}, are lost: {error} Going on with the latest.")
+            self._state.scoreboard.stop_competing()
+            self._write_model(saved)
+            return False
+        self._write_model(self._checkpoints.read(step, torch.device("cpu")))
+        return True

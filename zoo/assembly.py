@@ -1,0 +1,125 @@
+"""Joining a run's data sources into its facts and splits."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from zoo import discovery
+from zoo.columns import join, numbered, subset
+from zoo.config import Resolved
+from zoo.data import DataSource
+from zoo.data_places import open_sources
+from zoo.manifest import EarlierRun, Listing, names_of
+from zoo.splitting import hold_out
+from zoo_trainer.distributed import on_rank_zero
+from zoo_trainer.errors import ZooError, listing
+from zoo_trainer.split import Split
+from zoo_trainer.task import Facts, Task
+
+__all__ = ["Assembly", "assemble", "facts_of", "open_sources", "splits_of"]
+
+log = logging.getLogger("zoo")
+
+
+@dataclass
+class Assembly:
+    facts: Facts
+    parts: list[dict[str, Split]]  # each source's splits
+    automatic: list[bool]  # whether a source's `val` was held out here
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        names = dict.fromkeys(name for part in self.parts for name in part)
+        return {name: join([part[name] for part in self.parts if name in part]) for name in names}
+
+
+def facts_of(sources: Sequence[DataSource]) -> Facts:
+    """Vocabularies are joined by name. Of other facts the first source's count, and any true flag."""
+    facts: Facts = {}
+    for source in sources:
+        for key, value in source.facts().items():
+            held = facts.setdefault(key, value)
+            if isinstance(held, bool):
+                facts[key] = held or value
+            elif _is_vocabulary(held) and _is_vocabulary(value) and held != value:
+                names = list(dict.fromkeys([*held, *value]))
+                facts[key] = sorted(names) if held == sorted(held) and value == sorted(value) else names
+    return facts
+
+
+def _is_vocabulary(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def splits_of(source: DataSource, facts: Facts) -> dict[str, Split]:
+    """A source's splits that are not empty, checked and with a name for every sample."""
+    splits = {name: split for name, split in source.splits(facts).items() if len(split.samples)}
+    for name, split in splits.items():
+        for column in ("names", "labels", "lengths", "files", "stamps"):
+            if (values := getattr(split, column)) is not None and len(values) != len(split.samples):
+                raise ZooError(
+                    f"{type(source).__name__} gives {len(split.samples):,} samples for {name}, but "
+                    f"{len(values):,} {column}. Each column of a Split has one entry a sample."
+                )
+        if split.names is None:
+            prefix = "sample" if name == "train" else f"{name} sample"
+            splits[name] = replace(split, names=numbered(len(split.samples), prefix))
+    return splits
+
+
+def assemble(
+    resolved: Resolved,
+    sources: Sequence[DataSource],
+    facts: Facts | None = None,
+    earlier: EarlierRun | None = None,
+    stored: Sequence[Listing] | None = None,
+) -> Assembly:
+    """`earlier` keeps a former run's samples on their side; `stored` repeats this run's own split."""
+    assembly = Assembly(facts_of(sources) if facts is None else facts, [], [])
+    for number, source in enumerate(sources):
+        splits = splits_of(source, assembly.facts)
+        automatic = "train" in splits and "val" not in splits
+        if automatic and stored is not None:
+            held_names = set(stored[number].get("val", {}).get("names", ()))
+            held = np.array([name in held_names for name in names_of(splits["train"])])
+        elif automatic := automatic and resolved.options.val_fraction > 0 and _is_scored(resolved):
+            held = _hold_out(splits["train"], source, resolved, earlier)
+        if automatic := automatic and bool(held.any()):
+            whole = splits["train"]
+            splits |= {"train": subset(whole, (~held).nonzero()[0]), "val": subset(whole, held.nonzero()[0])}
+        assembly.parts.append(splits)
+        assembly.automatic.append(automatic)
+    return assembly
+
+
+def _is_scored(resolved: Resolved) -> bool:
+    target = discovery.import_target(resolved.record)
+    return (target if isinstance(target, type) else type(target)).metrics is not Task.metrics
+
+
+def _hold_out(split: Split, source: DataSource, resolved: Resolved, earlier: EarlierRun | None) -> np.ndarray:
+    options = resolved.options
+    sides = earlier.sides(split, by_name_alone=True) if earlier else None
+    held = on_rank_zero(lambda: hold_out(split, options.val_fraction, options.seed, sides))
+    if held.all():  # all of it was a former run's validation data
+        held = on_rank_zero(lambda: hold_out(split, options.val_fraction, options.seed))
+    elif sides and any(sides):
+        log.info(f"{sum(map(bool, sides)):,} samples stay on the side that they had in the earlier run.")
+    if held.any():
+        log.info(f"{source.path} has no validation split, so {held.sum():,} of {len(held):,} are held out.")
+    elif not (sides and all(sides)):
+        log.warning(f"{source.path} has no validation split, and too few distinct samples to hold some out.")
+    return held
+
+
+def announce(sources: Sequence[DataSource], splits: Mapping[str, Split], facts: Facts) -> None:
+    for source in sources:
+        for note in source.notes():
+            log.warning(f"{source.path}: {note}")
+    words = [", ".join(f"{len(split.samples):,} {name}" for name, split in splits.items())]
+    if classes := facts.get("classes"):
+        words.append(f"{len(classes):,} classes ({listing(classes, 10)})")
+    log.info(f"Data: {'; '.join(words)}.")

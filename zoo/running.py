@@ -1,0 +1,223 @@
+"""Carrying out a plan in one process: data, task, weights, run folder, then the loop."""
+
+import logging
+import platform
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib import metadata
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import tomli_w
+import torch
+
+from zoo import discovery, hooks, loading, manifest
+from zoo.assembly import Assembly, announce, assemble, facts_of
+from zoo.building import build_task, settle
+from zoo.columns import subset
+from zoo.config import Resolved
+from zoo.data import DataSource
+from zoo.data_places import open_sources
+from zoo.plans import Plan, occupied
+from zoo.run_log import ReportWriter, RunLog
+from zoo.samples import SampleWriter
+from zoo_trainer import distributed, storage
+from zoo_trainer.devices import Placement
+from zoo_trainer.errors import ZooError, listing
+from zoo_trainer.events import Tracker
+from zoo_trainer.loop import Trainer, TrainingData
+from zoo_trainer.run_folder import RunFolder
+
+log = logging.getLogger("zoo")
+
+_PRIVATE = ("data", "load")  # paths on the user's machine stay out of a model file, which gets shared
+
+
+def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, Any]]:
+    options = plan.resolved.options
+    placement = Placement(options)
+    with (
+        RunLog().attached() as run_log,
+        distributed.process_group(placement.device, options.rank_timeout),
+        ExitStack() as held,
+    ):
+        folder = RunFolder(plan.out) if plan.out else None
+        if folder and plan.resume and distributed.on_rank_zero(folder.holds_run):
+            _claim(folder, held, run_log)
+            launch = _Launch(plan, placement, storage.read_json(folder.split))
+        else:
+            launch = _Launch(plan, placement, None)
+            folder = folder or RunFolder(distributed.on_rank_zero(lambda: _new_folder(plan.resolved.name)))
+            _claim(folder, held, run_log)
+            if distributed.on_rank_zero(folder.holds_run):  # another job has used it meanwhile
+                raise occupied(folder)
+        distributed.on_rank_zero(lambda: launch.write_files(folder))
+        installed = hooks.installed_trackers(options.hooks) if distributed.rank() == 0 else []
+        audience = [run_log, SampleWriter(), ReportWriter(), *installed, *trackers]
+        return folder.path, launch.trainer.run(folder, launch.metadata, audience, launch.carried_rows)
+
+
+def _claim(folder: RunFolder, held: ExitStack, run_log: RunLog) -> None:
+    distributed.on_rank_zero(lambda: held.enter_context(folder.locked()))
+    if not all(distributed.gather(folder.path.is_dir())):
+        raise ZooError(
+            f"Not every machine sees {folder.path}. Give an --out on a file system that they share."
+        )
+    run_log.open(folder.log_file(distributed.rank()))
+
+
+def _new_folder(model: str) -> Path:
+    stem = re.sub(r"[^\w.-]+", "-", model.rpartition(":")[2]) + time.strftime("-%Y%m%d-%H%M%S")
+    with storage.writing(Path("runs")):
+        Path("runs").mkdir(exist_ok=True)
+        for copy in count(1):
+            path = Path("runs", stem if copy == 1 else f"{stem}-{copy}")
+            try:
+                path.mkdir()
+                break
+            except FileExistsError:
+                continue
+    return path
+
+
+class _Launch:
+    """All that can fail for a user's mistake, done before a run folder is written to."""
+
+    def __init__(self, plan: Plan, placement: Placement, stored: dict[str, Any] | None) -> None:
+        """`stored` is the split.json of a run that goes on."""
+        resolved, self._is_new = plan.resolved, stored is None
+        loads: loading.Loads = []
+        if self._is_new:
+            loads = plan.loads or loading.interpreted(resolved, loading.fetch_all(resolved.options))
+        with _moved_data_hint(not self._is_new):
+            sources = open_sources(resolved, plan.datasets)
+        assembly = self._assemble(resolved, sources, loads, stored)
+        announce(sources, assembly.splits, assembly.facts)
+        self.resolved = _with_data_options(settle(resolved, assembly.facts), sources)
+        data = _training_data(assembly, self.resolved.options)
+
+        task = build_task(self.resolved, assembly.facts, training=True)
+        reports = []
+        if self._is_new:  # on a resume the checkpoint has the weights, and their source may be gone
+            reports = [*loading.load_published(task, loads), *loading.load_into(task, loads)]
+        for report in reports:
+            log.info(report.table())
+        plan.loads = None
+        self.carried_rows = {head: rows for report in reports for head, rows in report.carried_rows.items()}
+        self.trainer = Trainer(task, data, placement)
+        self.trainer.state.loads = [report.as_json() for report in reports]
+        self.metadata = {
+            "model": resolved.name,
+            "options": {
+                key: value for key, value in self.resolved.plain_values().items() if key not in _PRIVATE
+            },
+            "facts": task.facts,
+            "data_source": discovery.unambiguous_name(sources[0].record) if sources[0].record else "",
+            "split": self._split["fingerprint"],
+            "versions": _versions(resolved),
+        }
+
+    def _assemble(
+        self,
+        resolved: Resolved,
+        sources: list[DataSource],
+        loads: loading.Loads,
+        stored: dict[str, Any] | None,
+    ) -> Assembly:
+        if stored is not None:
+            self._split = stored
+            return _assemble_again(resolved, sources, stored)
+        whole = loading.for_whole_model(loads)
+        earlier = (
+            manifest.EarlierRun.of(whole[-1].name, whole[-1].config) if whole and whole[-1].model else None
+        )
+        assembly = assemble(resolved, sources, earlier=earlier)
+        listings = [manifest.describe(part) for part in assembly.parts] if distributed.rank() == 0 else []
+        prints = distributed.on_rank_zero(lambda: manifest.fingerprint(listings, assembly.automatic))
+        self._split = {"facts": assembly.facts, "fingerprint": prints, "sources": listings}
+        return assembly
+
+    def write_files(self, folder: RunFolder) -> None:
+        if self._is_new:
+            storage.write_json(folder.split, self._split)
+        self._split = {}  # a million names, which loader processes should not inherit
+        text = tomli_w.dumps(self.resolved.config_file())
+        storage.write_bytes(folder.config, text.encode(errors="backslashreplace"))
+
+
+@contextmanager
+def _moved_data_hint(resuming: bool) -> Iterator[None]:
+    try:
+        yield
+    except ZooError as error:
+        if not resuming:
+            raise
+        raise ZooError(f"{error}\nIf the run's data has moved, say where it is now with --data.") from error
+
+
+def _assemble_again(resolved: Resolved, sources: list[DataSource], stored: dict[str, Any]) -> Assembly:
+    """The run's own split of the data, which must be as it was."""
+
+    def refuse(changes: list[str]) -> None:
+        if changes:
+            raise ZooError(
+                f"The data has changed since this run began: {'; '.join(changes)}. Put it back as it was, or "
+                "start a new run on it from this one's weights, with `zoo finetune --load`."
+            )
+
+    if len(sources) != len(stored["sources"]):
+        refuse([f"it had {len(stored['sources'])} sources, and now has {len(sources)}"])
+    for key, now in facts_of(sources).items():
+        then = stored["facts"].get(key)
+        if isinstance(now, list) and isinstance(then, list) and all(isinstance(name, str) for name in now):
+            sides = {"added": set(now) - set(then), "removed": set(then) - set(now)}
+            refuse([f"{key} {what} ({listing(sorted(names))})" for what, names in sides.items() if names])
+    assembly = assemble(resolved, sources, stored["facts"], stored=stored["sources"])
+    pairs = list(zip(stored["sources"], assembly.parts, strict=True))
+    distributed.on_rank_zero(
+        lambda: refuse(
+            [w for then, part in pairs for w in manifest.differences(then, manifest.describe(part))]
+        )
+    )
+    return assembly
+
+
+def _with_data_options(resolved: Resolved, sources: Sequence[DataSource]) -> Resolved:
+    """Stored too, so that a later change of their defaults does not change this run."""
+    records = {source.record.name: source.record for source in sources if source.record}
+    if len(records) != 1:  # sources of different layouts may have different defaults for one name
+        return resolved
+    values = msgspec.structs.asdict(resolved.data_options(*records.values()))
+    return Resolved(resolved.name, resolved.record, resolved.values | values, resolved.given)
+
+
+def _training_data(assembly: Assembly, options: Any) -> TrainingData:
+    splits = assembly.splits
+    if "train" not in splits:
+        found = f"only {', '.join(splits)}" if splits else "none at all"
+        raise ZooError(f"The data has no training samples: {found}. `zoo data check` shows what is read.")
+    sizes = [len(part["train"].samples) if "train" in part else 0 for part in assembly.parts]
+    weights = options.data_weights
+    if weights and (len(weights) != len(sizes) or not np.dot(weights, sizes)):
+        raise ZooError(
+            f"data_weights needs one weight for each of the {len(sizes)} --data entries, not all 0."
+        )
+    val = splits.get("val")
+    if val and 0 < options.val_samples < len(val.samples):
+        val = subset(val, np.arange(options.val_samples) * len(val.samples) // options.val_samples)
+    return TrainingData(splits["train"], val, list(zip(sizes, weights, strict=False)))
+
+
+def _versions(resolved: Resolved) -> dict[str, str]:
+    versions = {"python": platform.python_version(), "torch": str(torch.__version__)}
+    entry = discovery.entry_of(resolved.record)
+    return (
+        versions
+        | {"zoo-core": metadata.version("zoo-core")}
+        | ({entry.package: entry.version} if entry else {})
+    )

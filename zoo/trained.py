@@ -1,0 +1,141 @@
+"""A model with its weights, as `predict` and `eval` name it."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zoo import config, discovery
+from zoo.config import Resolved
+from zoo.plans import identified, loading_options
+from zoo.unpackaged import PREFIX
+from zoo_trainer import storage
+from zoo_trainer.errors import ZooError, listing
+from zoo_trainer.run_folder import RunFolder
+from zoo_trainer.weights.source import Weights
+
+if TYPE_CHECKING:
+    from zoo_trainer.devices import Placement
+    from zoo_trainer.task import Facts, Task
+
+log = logging.getLogger("zoo")
+
+# Of the stored options, these described one training launch and not the model.
+_NOT_CARRIED = {"device", "devices", "workers", "precision", "hooks", "data", "data_source", "data_weights"}
+_NOT_CARRIED |= {
+    "load",
+    "load_key",
+    "load_rename",
+    "load_include",
+    "load_exclude",
+    "load_strict",
+    "trust_pickle",
+}
+
+
+@dataclass
+class Trained:
+    resolved: Resolved
+    loads: list[tuple[str, Weights]]
+    run: RunFolder | None = None  # if the weights are a run's, which knows its data
+
+    @property
+    def main(self) -> Weights:
+        """The weights that say what the model's outputs mean."""
+        return next((weights for part, weights in reversed(self.loads) if not part), Weights("", {}))
+
+    @property
+    def data_source(self) -> str:
+        return self.main.config.get("data_source", "") if self.main.model else ""
+
+    def build(self, placement: "Placement", facts: "Facts | None" = None) -> "Task":
+        from zoo.building import build_task
+        from zoo.loading import load_into
+        from zoo_trainer.ema import model_part
+
+        facts = self.main.facts if facts is None else facts
+        try:
+            task = build_task(self.resolved, facts, training=False)
+        except KeyError as error:
+            if self.main.model:
+                raise
+            raise ZooError(
+                f"{self.resolved.name} needs to know its {error}, and these weights do not say. "
+                "Fine-tune them on data first, with `zoo finetune`."
+            ) from error
+        named = [
+            (part, replace(weights, facts=task.facts) if weights is self.main else weights)
+            for part, weights in self.loads
+        ]
+        reports = load_into(task, named)
+        if not self.main.model:
+            log.info("\n".join(report.table() for report in reports))
+        untouched = set.intersection(*(set(report.untouched) for report in reports))
+        random = [name for name in model_part(task, dict(task.named_parameters())) if name in untouched]
+        if random and task.options.load_strict:
+            raise ZooError(
+                f"The weights leave parts of {self.resolved.name} untrained ({listing(random, 3)}), so its "
+                "outputs would be noise. Train them first, with `zoo finetune`."
+            )
+        placement.place(task)
+        for criterion in task.criterion.values():
+            if hasattr(criterion, "to"):
+                criterion.to(placement.device)
+        return task.eval()
+
+
+def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any]) -> Trained:
+    """`target` is a source of weights, or a model whose weights are in the option `load`."""
+    early, model = loading_options(settings, options), target
+    if isinstance(target, str | os.PathLike) and _names_weights(os.fspath(target), bool(early.load)):
+        model, entries = None, [os.fspath(target), *early.load]
+        early = loading_options(settings, {**options, "load": entries})
+        _check_options_early(Path(target), settings, options)
+    else:
+        name = config.resolve(model, settings=settings, options=options).name
+        if not early.load:
+            raise ZooError(f"{name} has no weights yet. Give a run folder in its place, or add --load SRC.")
+
+    from zoo import loading
+
+    loads = loading.fetch_all(early)
+    model = identified(loads) if model is None else model
+    resolved = config.resolve(model, settings=settings, options=options)
+    loads = loading.interpreted(resolved, loads)
+    whole = loading.for_whole_model(loads)
+    if whole and whole[-1].model == resolved.name:
+        stored = {key: value for key, value in whole[-1].options.items() if key not in _NOT_CARRIED}
+        resolved = config.restore(model, stored, whole[-1].name, settings, options)
+    else:
+        resolved = config.resolve(model, settings=settings, options=options, weights=whole)
+    run = RunFolder(Path(whole[-1].name).expanduser()) if whole and whole[-1].model else None
+    if run and run.path.is_file():
+        run = RunFolder(run.path.parent) if run.path.name in (run.model.name, run.last.name) else None
+    return Trained(resolved, loads, run if run and run.config.is_file() else None)
+
+
+def _names_weights(target: str, has_load: bool) -> bool:
+    head, slash, _ = target.partition("/")
+    models = [e for e in discovery.entries("zoo.models") if e.name == head.rpartition(":")[2]]
+    is_model = any(not slash or (entry.record and entry.record.family) for entry in models)
+    path = Path(target).expanduser()
+    if is_model and (has_load or not (slash or RunFolder(path).holds_run())):
+        return False  # a folder may have a model's name: `zoo plugin new okapi` makes one
+    return os.path.exists(path) or bool(slash) or "." in target or (not has_load and _is_registered(target))
+
+
+def _is_registered(name: str) -> bool:
+    from zoo import registry
+
+    return registry.find_weights(name) is not None
+
+
+def _check_options_early(path: Path, settings: Sequence[str], options: Mapping[str, Any]) -> None:
+    """Our own files name their model in a header, so a mistyped option need not wait for torch."""
+    file = RunFolder(path).model if path.is_dir() else path
+    if file.is_file() and storage.is_ours(file):
+        name = storage.read_metadata(file).get("model", PREFIX)
+        if not name.startswith(PREFIX):
+            config.resolve(name, settings=settings, options=options)
