@@ -13,10 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import Image
-from zoo_trainer.errors import SampleError
-from zoo_trainer.split import Samples
 
 from zoo.images.reading import read_image
+from zoo_trainer.errors import SampleError
+from zoo_trainer.split import Samples
 
 _SIDE, _COLOUR_SIDE = 16, 4
 _THUMBNAIL = np.dtype(
@@ -153,13 +153,16 @@ def _pair_distances(thumbnails: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 
 def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Row by row; infinite where brightness or colour differs by more than a light edit explains."""
+    """Row by row; infinite where brightness, contrast or colour differ by more than a light edit explains."""
     (shape, level, contrast), (other_shape, other_level, other_contrast) = _shapes(first), _shapes(second)
-    contrast = np.minimum(contrast, other_contrast)
+    low, high = np.minimum(contrast, other_contrast), np.maximum(contrast, other_contrast)
+    lit_alike = (high <= 1.3 * low) & (np.abs(level - other_level) <= low)
+    colour, other_colour = (side["colour"].astype(np.float32) - 128 for side in (first, second))
+    vividness = np.abs(colour).max(axis=(1, 2, 3))
     distances = np.full(len(first), np.inf)
     for step in (1, -1):  # as it is, and mirrored
-        tint = np.abs(first["colour"].astype(np.int16) - second["colour"][..., ::step]).max(axis=(1, 2, 3))
-        alike = (tint <= 2 + 0.3 * contrast) & (np.abs(level - other_level) <= contrast)
+        tint = np.abs(colour - other_colour[..., ::step]).max(axis=(1, 2, 3))
+        alike = lit_alike & (tint <= 3 + 0.2 * vividness)
         distances = np.minimum(distances, np.where(alike, _rms(shape - other_shape[..., ::step]), np.inf))
     return distances
 

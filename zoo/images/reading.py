@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from PIL import ExifTags, Image, UnidentifiedImageError
-from zoo_trainer.errors import SampleError, ZooError
 
 from zoo import limits
 from zoo.extras import require
 from zoo.images import reduced_cache
 from zoo.images.colour import to_mode
+from zoo_trainer.errors import SampleError, ZooError
 
 
 @dataclass(frozen=True)

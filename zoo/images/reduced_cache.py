@@ -18,10 +18,10 @@ from pathlib import Path
 
 import PIL
 from PIL import Image
-from zoo_trainer.errors import ZooError
 
 from zoo.cache import cache_folder
 from zoo.limits import Limit
+from zoo_trainer.errors import ZooError
 
 SIZE = Limit("ZOO_IMAGE_CACHE_BYTES", 8 * 10**9, "bytes")
 _VERSION = 1  # raise it when the reader's pixels change

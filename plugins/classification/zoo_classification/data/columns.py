@@ -17,6 +17,7 @@ LABEL_NAMES = (
     *("label", "labels", "class", "class_name", "label_name", "category", "classes", "categories", "tags"),
     *("target", "class_id", "label_id", "category_id"),
 )
+USUAL_NAMES = (*IMAGE_NAMES, *LABEL_NAMES)
 GROUP_NAMES = ("group", "group_id", "patient", "patient_id", "subject_id", "lesion_id", "video_id")
 SPLIT_NAMES = ("split", "set", "subset", "partition", "usage", "phase", "data_set")
 TRUTHS = {"1": True, "true": True, "yes": True, "x": True, "0": False, "false": False, "no": False, "": False}

@@ -6,15 +6,19 @@ import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from zoo import ZooError, limits
+from zoo import ZooError, limits, listing
 from zoo.images import is_image_name
-from zoo.tables import read_lines, whole_number
+from zoo.tables import SUFFIXES, Row, read_lines, read_table, whole_number
+from zoo_classification.data.columns import USUAL_NAMES, choose_columns
+from zoo_classification.data.options import TableOptions
 from zoo_classification.data.parts import in_order, is_number
 
 _USUAL = (
     "LOC_val_solution.csv",
     "imagenet_2012_validation_synset_labels.txt",
     "val.txt",
+    "val.csv",
+    "val_labels.csv",
     "val_map.txt",
     "val_list.txt",
     "val_label",
@@ -38,10 +42,7 @@ def read_flat_labels(
     file: Path, names: list[str], train_classes: list[str], ignore: Callable[[str, str], None]
 ) -> dict[str, str]:
     """The label of each of `names` that has one. Numbers become `train_classes`, in their sorted order."""
-    rows = [
-        (line, re.split(r"\s*[,;\t]\s*|\s+", text.replace('"', ""), maxsplit=1))
-        for line, text in read_lines(file)
-    ]
+    rows = _rows(file)
     if sum(len(cells) > 1 and bool(cells[1]) for _, cells in rows) > len(rows) / 2:
         labels = _by_name(file, rows, names, ignore)
     else:
@@ -68,13 +69,25 @@ def read_flat_labels(
     return {name: classes[int(label)] for name, label in labels.items()}
 
 
+def _rows(file: Path) -> list[Row]:
+    """Each row's image and label, or its label alone."""
+    if file.suffix.lower() not in SUFFIXES:
+        lines = ((line, text.replace('"', "")) for line, text in read_lines(file))
+        return [(line, re.split(r"\s*[,;\t]\s*|\s+", text, maxsplit=1)) for line, text in lines]
+    table = read_table(file, expected=USUAL_NAMES, is_data=lambda cells: any(map(is_image_name, cells)))
+    columns = choose_columns(table, TableOptions())
+    if columns.label is None:
+        raise ZooError(f"{file} has no column of labels, only {listing(table.columns)}. Name one `label`.")
+    return [(line, [cells[columns.image], cells[columns.label]]) for line, cells in table]
+
+
 def _key(name: str) -> str:
     name = name.replace("\\", "/").rpartition("/")[2].lower()
     return name.rpartition(".")[0] if is_image_name(name) else name
 
 
 def _by_name(
-    file: Path, rows: list[tuple[int, list[str]]], names: list[str], ignore: Callable[[str, str], None]
+    file: Path, rows: list[Row], names: list[str], ignore: Callable[[str, str], None]
 ) -> dict[str, str]:
     images, labels = {_key(name): name for name in names}, dict[str, str]()
     for line, (image, *rest) in rows:
@@ -84,7 +97,7 @@ def _by_name(
         if (name := images.get(_key(image))) and label:
             if labels.setdefault(name, label) != label:
                 raise ZooError(f"{file}, line {line}: {image} has another label above. Keep one.")
-        elif image.lower() != "imageid":
+        else:
             ignore("lines without an image or a label, ignored", f"{file.name}:{line} {image}")
     return {name: labels[name] for name in names if name in labels}
 

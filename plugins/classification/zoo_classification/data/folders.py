@@ -30,6 +30,9 @@ class ImageFolders(LabelledImageSource):
         names = find_images(self.folder, self._leave_out)
         if not names:
             raise ZooError(f"{self.path} holds no images. {_LAYOUT}")
+        while (wrapper := _wrapper(names)) is not None:
+            self.folder /= wrapper
+            names = [name.partition("/")[2] for name in names]
         tops = _by_top_folder(names)
         if not tops:
             return {"val": self._flat_val(self.folder, names)}
@@ -44,7 +47,7 @@ class ImageFolders(LabelledImageSource):
     def _leave_out(self, reason: str, name: str) -> None:
         if name.lower().endswith(tables.SUFFIXES) and "hidden" not in reason:
             reason = "tables, not read unless they are passed as --data"
-        self.ignore(reason, name)
+        self.left_out.append((reason, name))
 
     def _note_empty(self, folder: Path, used: set[str]) -> None:
         for child in contents(folder)[0]:
@@ -108,8 +111,16 @@ class ImageFolders(LabelledImageSource):
                 f"{folder} has images but no class folders. {_LAYOUT} "
                 "For a validation folder with a label file, name it with --set val_labels=FILE."
             )
+        self.files_read.add(file)
         labels = read_flat_labels(file, names, train.labels.vocabulary if train else [], self.ignore)
         return self._labelled(list(labels), Labels.single(labels.values()))
+
+
+def _wrapper(names: list[str]) -> str | None:
+    """The one folder, such as `images`, that holds all the folders of images. `names` are sorted."""
+    top = names[0].partition("/")[0]
+    wraps = not split_of(top) and names[-1].startswith(f"{top}/")
+    return top if wraps and all(name.count("/") > 1 for name in names) else None
 
 
 def _by_top_folder(names: list[str]) -> dict[str, list[str]]:

@@ -1,10 +1,14 @@
 """Which samples an automatic split must keep on one side."""
 
+import hashlib
+import logging
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
+from pathlib import Path
 
-from zoo.images import near_duplicate_groups
+from zoo import listing
+from zoo.images import Encoded, near_duplicate_groups
 from zoo_classification.data.parts import Part
 
 _LONGEST_BLOCK = 100  # frames
@@ -22,12 +26,35 @@ def groups_of(part: Part) -> list[int]:
         return index
 
     known = _frame_blocks(part) if part.groups is None else enumerate(part.groups.tolist())
-    relations: list[Iterable[tuple[int, Hashable]]] = [known, enumerate(near_duplicate_groups(part.images))]
+    relations: list[Iterable[tuple[int, Hashable]]] = [known, _look_alikes(part)]
     for relation in relations:
         firsts: dict[Hashable, int] = {}
         for index, key in relation:
             parents[root(index)] = root(firsts.setdefault(key, index))
     return [root(index) for index in range(len(parents))]
+
+
+def _look_alikes(part: Part) -> Iterator[tuple[int, Hashable]]:
+    """A class that is nearly all one picture could not be measured at all, so there only copies count."""
+    groups = near_duplicate_groups(part.images)
+    if part.labels.starts is not None:
+        yield from enumerate(groups)
+        return
+    labels = part.labels.codes.tolist()
+    sizes, shares = Counter(labels), Counter(zip(groups, labels, strict=True))
+    uniform = {key for key, count in shares.items() if count >= max(5, 0.8 * sizes[key[1]])}
+    if uniform:
+        names = listing(sorted(part.labels.vocabulary[label] for _, label in uniform))
+        logging.getLogger("zoo").warning(
+            f"The images of {names} nearly all look the same, so their score will flatter the model."
+        )
+    for index, key in enumerate(zip(groups, labels, strict=True)):
+        yield index, _checksum(part.images[index]) if key in uniform else key[0]
+
+
+def _checksum(image: str | Encoded) -> bytes:
+    data = image.data if isinstance(image, Encoded) else Path(image).read_bytes()
+    return hashlib.blake2b(data, digest_size=16).digest()
 
 
 def _frame_blocks(part: Part) -> Iterator[tuple[int, Hashable]]:

@@ -103,10 +103,9 @@ class RowSource(LabelledImageSource):
     def _note_unlisted(self, rows: list[Row]) -> None:
         listed, root = {row.image for row in rows}, self.locator.root
         if self.path.is_dir():
-            names, read = self.locator.names, {row.file for row in rows}
-            for reason, name in self.locator.left_out:
-                if root / name not in read:
-                    self.ignore(reason, name)
+            names = self.locator.names
+            self.left_out += self.locator.left_out
+            self.files_read |= {row.file for row in rows}
         else:  # a table may lie among unrelated things, so only the folder of its images is searched
             outside = any(name.startswith("../") or os.path.isabs(name) for name in listed)
             ends = [] if outside else [posixpath.dirname(name) for name in (min(listed), max(listed))]

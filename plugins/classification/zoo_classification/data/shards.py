@@ -61,7 +61,7 @@ class ImageShards(LabelledImageSource):
         if self.path.is_dir():
             for file in contents(self.folder)[1]:
                 if file not in files:
-                    self.ignore("files that are not shards, ignored", file.name)
+                    self.left_out.append(("files that are not shards, ignored", file.name))
         by_split: dict[str, list[Path]] = {}
         for file in files:
             by_split.setdefault(split_of_file(file) or "train", []).append(file)

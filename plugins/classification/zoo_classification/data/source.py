@@ -30,6 +30,11 @@ class LabelledImageSource(DataSource):
     suffixes = images.SUFFIXES
     demo_summary = "a sample of 2,500 images from Fashion-MNIST (Zalando SE, MIT licence)"
 
+    def __init__(self, path: Path, options: Any) -> None:
+        super().__init__(path, options)
+        self.left_out: list[tuple[str, str]] = []  # reasons and names, of what `index` saw and passed over
+        self.files_read: set[Path] = set()  # label files, which are not counted as left out
+
     def index(self) -> dict[str, Part]:
         """Find the samples of each split, without opening an image."""
         raise NotImplementedError
@@ -43,6 +48,11 @@ class LabelledImageSource(DataSource):
     def parts(self) -> dict[str, Part]:
         found = self.index()
         parts = {split: found[split] for split in SPLITS if split in found}
+        self._name_numbers(parts)
+        read = {file.as_posix().removeprefix(f"{self.folder.as_posix()}/") for file in self.files_read}
+        for reason, name in self.left_out:
+            if name not in read:
+                self.ignore(reason, name)
         for part in parts.values():
             _require_decoders(part)
         return parts
@@ -50,14 +60,12 @@ class LabelledImageSource(DataSource):
     @cached_property
     def classes(self) -> list[str]:
         """Those that can be learnt: the training split's, where there is one."""
-        self._name_numbers()
         parts = [self.parts["train"]] if "train" in self.parts else self.parts.values()
         return in_order({label for part in parts for label in part.labels.vocabulary})
 
     def facts(self) -> "Facts":
-        classes = self.classes
         return {
-            "classes": classes,
+            "classes": self.classes,
             "multi_label": any(part.labels.starts is not None for part in self.parts.values()),
             "image_side": _usual_side(next(iter(self.parts.values()))),
         }
@@ -81,8 +89,8 @@ class LabelledImageSource(DataSource):
                 splits[name] = self._split(part, numbers, bool(facts.get("multi_label")))
         return splits
 
-    def _name_numbers(self) -> None:
-        labels = {label for part in self.parts.values() for label in part.labels.vocabulary}
+    def _name_numbers(self, parts: dict[str, Part]) -> None:
+        labels = {label for part in parts.values() for label in part.labels.vocabulary}
         if not labels or not all(map(is_number, labels)):
             return
         given = self.options.class_names
@@ -90,7 +98,8 @@ class LabelledImageSource(DataSource):
         if file:
             names = read_class_names(file, set(map(int, labels)))
             logger.info(f"The numbered labels are named by {file}.")
-            for part in self.parts.values():
+            self.files_read.add(file)
+            for part in parts.values():
                 part.labels.vocabulary = [names[int(label)] for label in part.labels.vocabulary]
 
     def _numbering(self, facts: "Facts") -> dict[str, int]:

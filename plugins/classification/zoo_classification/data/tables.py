@@ -1,6 +1,7 @@
 """CSV files and spreadsheets with a column of images and their labels."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,7 @@ from zoo import ZooError, listing
 from zoo.images import is_image_name
 from zoo.tables import SUFFIXES, Table, column_key, read_table
 from zoo_classification.data import examples
-from zoo_classification.data.columns import IMAGE_NAMES, LABEL_NAMES, TRUTHS, Columns, choose_columns
+from zoo_classification.data.columns import LABEL_NAMES, TRUTHS, USUAL_NAMES, Columns, choose_columns
 from zoo_classification.data.layout import (
     contents,
     has_class_folders,
@@ -22,7 +23,7 @@ from zoo_classification.data.options import TableOptions
 from zoo_classification.data.rows import SIDE_FOLDERS, Row, RowSource
 
 logger = logging.getLogger("zoo")
-_USUAL_NAMES = (*IMAGE_NAMES, *LABEL_NAMES)
+_MISSING = re.compile(r"NaN|NULL|N/A|n/a|<NA>|#N/A|#[A-Z/0]+[!?]")  # as exports and failed formulas spell it
 _NOT_LABELS = ("~$", "sample_submission", "loc_")  # Excel's lock files, and Kaggle's
 
 
@@ -33,7 +34,9 @@ class ImageTables(RowSource):
             return path.suffix.lower() in SUFFIXES or (path.suffix.lower() == ".txt" and _names_labels(path))
         folder = unwrap(path)
         files = _tables_in(folder)
-        return bool(files) and (not has_class_folders(folder) or any(map(_names_labels, files)))
+        if files and has_class_folders(folder):  # val.csv alone labels a flat folder beside them
+            return any(_names_labels(file) for file in files if split_of_file(file) in ("train", ""))
+        return bool(files)
 
     @classmethod
     def sample(cls, folder: Path) -> Path:
@@ -83,7 +86,7 @@ class ImageTables(RowSource):
     def _open(self, file: Path) -> tuple[Table, Columns]:
         options = self.options
         given = [options.image_column, options.label_column, *options.label_columns]
-        expected = [*_USUAL_NAMES, *(name for name in given if name and not name.isdecimal())]
+        expected = [*USUAL_NAMES, *(name for name in given if name and not name.isdecimal())]
         table = read_table(file, expected=expected, is_data=self._is_data, sheet=options.sheet)
         return table, choose_columns(table, options)
 
@@ -119,22 +122,19 @@ class ImageTables(RowSource):
         file, own_split = table.path, split_of_file(table.path)
         for line, cells in table:
             image = cells[columns.image]
+            if "\n" in image or any("\n" in cell and _holds_a_row(cell) for cell in cells):
+                raise ZooError(f"{file}, line {line}: an open quote joins this row to the next. Close it.")
             try:
-                if "\n" in image:
-                    raise ZooError("a quote is left open, and joins this row to the next. Close it.")
                 label = _one_hot(table, columns, cells) if columns.label is None else cells[columns.label]
-                if (
-                    isinstance(label, str)
-                    and "\n" in label
-                    and _names_an_image(label.replace(",", " ").split())
-                ):
-                    raise ZooError("a quote is left open, and joins this row to the next. Close it.")
                 split = own_split if columns.split is None else _split(columns, cells[columns.split])
             except ZooError as error:
-                if "\n" not in image and not self.locator.locate(image):  # a total or a footnote
+                if not self.locator.locate(image):  # a total or a footnote
                     self.ignore("rows whose image is not found, ignored", f"{file.name}:{line} {image}")
                     continue
                 raise ZooError(f"{file}, line {line}: {error}") from error
+            if isinstance(label, str) and _MISSING.fullmatch(label):
+                self.ignore("rows without a label, ignored", f"{file.name}:{line} {image}")
+                continue
             yield Row(file, line, image, label, split, "" if columns.group is None else cells[columns.group])
 
 
@@ -167,10 +167,14 @@ def _names_an_image(cells: list[str]) -> bool:
     return any(map(is_image_name, cells))
 
 
+def _holds_a_row(cell: str) -> bool:
+    return _names_an_image(re.split(r"[,;|\t\n]", cell.partition("\n")[2]))
+
+
 def _names_labels(file: Path) -> bool:
     """Whether the header leaves no doubt that this table labels images."""
     with suppress(ZooError):
-        table = read_table(file, expected=_USUAL_NAMES, is_data=_names_an_image)
+        table = read_table(file, expected=USUAL_NAMES, is_data=_names_an_image)
         return table.find(*LABEL_NAMES) is not None and choose_columns(table, TableOptions()).has_labels
     return False
 
