@@ -48,7 +48,6 @@ class Entry:
     package: str
     version: str
     value: str  # "module:attribute"
-    rivals_reported: bool = False  # a command looks a name up many times, and warns once
 
     @property
     def record(self) -> Any:
@@ -146,9 +145,8 @@ def find_entry(group: str, name: str, beside: Record | None = None) -> Entry:
     (entry,) = healthy
     if member and not getattr(entry.record, "family", ""):
         raise ZooError(f"There is no {noun} named '{name}'. Did you mean {short}?")
-    if faults and not entry.rivals_reported:
-        entry.rivals_reported = True
-        log.warning("%s Using %s.", " ".join(faults), entry.qualified_name)
+    for fault in faults:
+        _warn_once(f"{fault} Using {entry.qualified_name}.")
     return entry
 
 
@@ -183,6 +181,11 @@ def import_target(target: Record | str) -> Any:
 def canonical(package: str) -> str:
     """A package's name as pip compares it."""
     return re.sub(r"[-_.]+", "-", package).lower()
+
+
+@functools.cache  # a command looks a name up many times
+def _warn_once(text: str) -> None:
+    log.warning(text)
 
 
 def _split_name(name: str) -> tuple[str, str, str]:
@@ -265,5 +268,5 @@ def _scan(_state: object) -> list[Entry]:
             found.setdefault(canonical(package), own)  # the first on the path is the one that imports
         except (OSError, ValueError, TypeError, KeyError) as error:
             where = getattr(distribution, "_path", "an installed package")
-            log.warning("Skipping %s, whose metadata cannot be read (%s). Reinstall it.", where, error)
+            _warn_once(f"Skipping {where}, whose metadata cannot be read ({error}). Reinstall it.")
     return sorted((entry for own in found.values() for entry in own), key=lambda e: (e.name, e.package))

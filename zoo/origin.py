@@ -26,18 +26,19 @@ def core_command(extra: str) -> str:
     """The command that adds one of zoo-core's extras."""
     requirements = _requirements(_recorded_origin(), CORE, ".")
     *flags, core = requirements or ["."]
-    name, at, url = core.partition(" @ ")
-    command = shlex.join([*_pip(), "install", *flags, f"{name}[{extra}]{at}{url}"])
+    if "://" in core:  # an older pip takes `name @ URL` only with a host
+        core = f"{CORE}[{extra}] @ {core.replace('file:///', 'file://localhost/')}"
+    else:
+        core += f"[{extra}]"
+    command = shlex.join([*_pip(), "install", *flags, core])
     return command if requirements else f"{command}  # in a checkout of zoo"
 
 
 def _requirements(origin: dict[str, Any], package: str, folder: str) -> list[str] | None:
-    url, folders = origin.get("url", ""), {CORE: ".", package: folder}
+    url, folders = origin.get("url", ""), dict.fromkeys([".", folder])
     if vcs := origin.get("vcs_info"):
         base = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-        return [
-            f"{name} @ {base}" + ("" if at == "." else f"#subdirectory={at}") for name, at in folders.items()
-        ]
+        return [base if at == "." else f"{base}#subdirectory={at}" for at in folders]
     if not url.startswith("file:"):
         return None
     path = Path(url2pathname(urlsplit(url).path))
@@ -47,7 +48,7 @@ def _requirements(origin: dict[str, Any], package: str, folder: str) -> list[str
     if not (path / folder / "pyproject.toml").is_file():
         return None
     flags = ["-e"] if origin.get("dir_info", {}).get("editable") else []
-    return [word for at in folders.values() for word in (*flags, str(path / at))]
+    return [word for at in folders for word in (*flags, str(path / at))]
 
 
 def _recorded_origin() -> dict[str, Any]:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 _SOURCES = (
+    ".gitignore",
     "pyproject.toml",
     "README.md",
     "LICENSE",

@@ -1,0 +1,60 @@
+# Each target sets up what it needs in $(VENV), and does so again only when a pyproject.toml changes.
+
+PYTHON ?= python3
+VENV ?= .venv
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+PLUGINS := $(dir $(wildcard plugins/*/pyproject.toml))
+SOURCES := zoo trainer/zoo_trainer $(dir $(wildcard plugins/*/zoo_*/__init__.py))
+DEMO_RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+DEMO_CACHE := runs/demo-cache
+
+.PHONY: help demo test lint setup dist
+
+help:
+	@echo "make demo    train a classifier on the built-in sample, offline, and predict with it"
+	@echo "make test    check format, lint, types and imports, then run the tests"
+	@echo "make lint    the checks alone"
+	@echo "make setup   install the core, every plugin and the tools in $(VENV)"
+	@echo "make dist    build every wheel and sdist in dist/"
+
+demo: export HF_HUB_OFFLINE := 1
+demo: export ZOO_CACHE := $(DEMO_CACHE)
+demo: $(VENV)/.has-core
+	$(BIN)/zoo train resnet50 --out $(DEMO_RUN)
+	$(BIN)/zoo predict $(DEMO_RUN) $(DEMO_CACHE)/demo/*/val/*/000.png
+	@echo "To have the zoo command in this shell:  . $(BIN)/activate"
+
+test: lint
+	$(BIN)/python -m pytest -n 2
+
+lint: setup
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy $(SOURCES)
+	$(BIN)/lint-imports
+
+setup: $(VENV)/.has-everything
+
+dist: $(VENV)/.has-build
+	rm -f dist/*.whl dist/*.tar.gz
+	for project in . $(PLUGINS); do $(BIN)/python -m build $(BUILD_FLAGS) --outdir dist $$project || exit 1; done
+
+$(VENV)/.has-pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "zoo needs Python 3.11 or newer. Name one: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	$(PIP) --version >/dev/null 2>&1 || $(PYTHON) -m venv $(VENV)
+	touch $@
+
+$(VENV)/.has-core: pyproject.toml | $(VENV)/.has-pip
+	$(PIP) install -e .
+	touch $@
+
+$(VENV)/.has-everything: pyproject.toml $(PLUGINS:%=%pyproject.toml) | $(VENV)/.has-pip
+	$(PIP) install -e ".[dev,heic,video]" $(PLUGINS:%=-e %)
+	touch $@ $(VENV)/.has-core
+
+$(VENV)/.has-build: | $(VENV)/.has-pip
+	$(PIP) install "build>=1.2"
+	touch $@
