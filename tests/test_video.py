@@ -115,7 +115,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_every_frame_is_found_by_index(tmp_path, name):
+def test_every_frame_is_found_by_index(tmp_path, name, caplog):
     video = Video(encode(tmp_path / name, **KINDS[name]))
     frames = list(video.frames())
     assert [number_of(frame.pixels) for frame in frames] == list(range(COUNT)) == list(range(len(video)))
@@ -125,6 +125,7 @@ def test_every_frame_is_found_by_index(tmp_path, name):
         np.testing.assert_array_equal(video.read([index])[0], frames[index].pixels)
     assert [number_of(pixels) for pixels in video.read([33, 2, -1, 2, 17])] == [33, 2, 39, 2, 17]
     assert [number_of(frame.pixels) for frame in video.frames(3, stride=11)] == [3, 14, 25, 36]
+    assert not caplog.text
 
 
 @pytest.mark.parametrize("name", ["b-frames.mp4", "hevc.mkv", "h264.avi", "transport.ts"])
@@ -144,11 +145,12 @@ def test_frames_that_an_edit_list_hides_do_not_count(tmp_path):
     assert number_of(video.read([20])[0]) == 25
 
 
-def test_recordings_that_start_mid_group_or_are_joined(tmp_path):
+def test_recordings_that_start_mid_group_or_are_joined(tmp_path, caplog):
     data = encode(tmp_path / "whole.ts").read_bytes()
     (tmp_path / "late.ts").write_bytes(data[188 * (len(data) // 188 // 3) :])
     numbers = [number_of(frame.pixels) for frame in Video(tmp_path / "late.ts").frames()]
     assert numbers == list(range(COUNT - len(decoded_times(tmp_path / "late.ts")), COUNT))
+    assert "late.ts: frames that cannot be decoded are left out" in caplog.text
     (tmp_path / "joined.ts").write_bytes(data * 2)
     joined = Video(tmp_path / "joined.ts")
     assert joined.duration == pytest.approx(2 * COUNT / 25)

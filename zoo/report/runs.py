@@ -85,7 +85,8 @@ def _read(path: Path, label: str, number: int) -> RunRecord:
 def _read_curves(run: RunRecord) -> None:
     curves: dict[tuple[str, str], Points] = defaultdict(list)
     decoder = msgspec.json.Decoder(dict[str, Any])
-    damaged, not_finite = [], {}
+    damaged: list[int] = []
+    not_finite: dict[str, float] = {}
     with run.folder.metrics.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:

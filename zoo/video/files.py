@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from zoo_trainer.errors import SampleError, ZooError
-
 from zoo.extras import require
+from zoo_trainer.errors import SampleError, ZooError
 
 SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".ogv"),

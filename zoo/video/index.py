@@ -4,6 +4,7 @@ Timestamps can be missing, repeated or made up, and a seek can land anywhere. So
 number in the file, which travels through the decoder in place of the timestamp.
 """
 
+import logging
 import math
 from array import array
 from collections.abc import Generator, Iterable, Iterator
@@ -20,6 +21,8 @@ from zoo.video.files import opened, pyav, unreadable
 _DECODE_ORDER_ONLY = ("avi", "asf")  # containers that store no presentation times
 _EMPTY_MPEG4_PACKET = 16  # bytes; Xvid and DivX write such placeholders, which give no frame
 _INTRA = 1  # the picture type of a frame that needs no other
+_BEFORE: tuple[float, Any] = (-1, None)
+_AFTER: tuple[float, Any] = (math.inf, None)
 _KEY = np.dtype([(field, np.int64) for field in ("packet", "stamp", "position", "size", "frame")])
 
 
@@ -35,20 +38,21 @@ class Index:
     def decode(self, wanted: Iterable[int], threads: bool) -> Generator[Any, None, None]:
         """A PyAV frame for each of the rising indexes, or None for one that is lost or damaged."""
         run = self._decode_from(0, threads)
-        reached, frame, seekable = -1, None, True
+        reached, frame = _BEFORE
+        seekable = True
         try:
             for index in wanted:
                 key = int(np.searchsorted(self.keys["frame"], index, "right")) - 1
                 if seekable and (target := self.keys["frame"][key]) > reached + 1:
                     attempt = self._decode_from(key, threads)
-                    first = next((pair for pair in attempt if pair[0] >= target), (math.inf, None))
+                    first = next((pair for pair in attempt if pair[0] >= target), _AFTER)
                     # Some key frames only begin a gradual refresh, whose pictures differ from the true ones.
                     seekable = first[0] == target and first[1].pict_type == _INTRA
                     if seekable:
                         run, attempt, (reached, frame) = attempt, run, first
                     attempt.close()
                 while reached < index:
-                    reached, frame = next(run, (math.inf, None))
+                    reached, frame = next(run, _AFTER)
                 yield frame if reached == index and not frame.is_corrupt else None
         finally:
             run.close()
@@ -88,7 +92,9 @@ def _packets(container: Any, stream: Any) -> Iterator[Any]:
     return (packet for packet in container.demux(stream) if packet.size)
 
 
-def _decode(stream: Any, packets: Iterable[tuple[int, Any]]) -> Iterator[Any]:
+def _decode(
+    stream: Any, packets: Iterable[tuple[int, Any]], refused: list[int] | None = None
+) -> Iterator[Any]:
     """Frames in the order of showing, each with its packet's number as `pts`. A bad packet gives none."""
     failure = pyav().FFmpegError
     for number, packet in chain(packets, [(0, None)]):
@@ -97,6 +103,8 @@ def _decode(stream: Any, packets: Iterable[tuple[int, Any]]) -> Iterator[Any]:
         try:
             frames = stream.codec_context.decode(packet)
         except failure:
+            if refused is not None:
+                refused.append(number)
             continue
         yield from frames
 
@@ -128,30 +136,39 @@ def build_index(path: Path, number: int, period: float, first_packet: int, inter
     if regular:
         shown = np.flatnonzero((hidden == 0) & (stamps >= stamps[first_packet]))
         shown = shown[np.argsort(stamps[shown])]
+        lost = int((hidden == 0).sum()) - len(shown)  # a recording may start between two key frames
     else:
         with opened(path) as container:
             stream = container.streams.video[number]
             stream.codec_context.thread_type = "AUTO"
-            frames = _decode(stream, enumerate(_packets(container, stream)))
+            refused: list[int] = []
+            frames = _decode(stream, enumerate(_packets(container, stream)), refused)
             shown = np.array(list(dict.fromkeys(f.pts for f in frames if f.pts is not None)), np.int64)
+        lost = len({*refused, *range(first_packet)} - {*shown.tolist(), *np.flatnonzero(hidden).tolist()})
     if not len(shown):
         raise unreadable(path, "no frame of it can be decoded")
+    if lost:
+        logging.getLogger("zoo").warning(f"{path}: frames that cannot be decoded are left out: {lost:,}.")
 
     times = (np.sort(stamps[shown]) if unstamped else stamps[shown]) * tick
-    steps = np.append(np.diff(times), durations[shown[-1]] * tick)
-    if abs(steps[-1] - period) <= tick:  # Matroska rounds durations down to milliseconds
-        steps[-1] = period
-    if (steps[:-1] > 0).all():
-        edges = times - times[0] if len(times) > 1 else np.zeros(1)
-        edges = np.append(edges, edges[-1] + (steps[-1] if steps[-1] > 0 else period))
-    else:
-        edges = np.append(0, np.where(steps > 0, steps, period).cumsum())
+    last = durations[shown[-1]] * tick
+    if last <= 0 or abs(last - period) <= tick:  # Matroska rounds durations down to milliseconds
+        last = period
+    edges = _edges(times, last, period)
 
     frame_of_packet = np.full(len(table), -1, np.int64)
     frame_of_packet[shown] = np.arange(len(shown))
     keys["frame"] = frame_of_packet[keys["packet"]]
     keys = np.concatenate([np.zeros(1, _KEY), np.sort(keys[keys["frame"] > 0], order="frame")])
     return Index(path, number, float(np.nan_to_num(times[0])), edges, frame_of_packet, keys)
+
+
+def _edges(times: np.ndarray, last: float, period: float) -> np.ndarray:
+    """Where a time is missing or steps back, the frame follows the one before at the nominal rate."""
+    steps = np.diff(times)
+    starts = times[1:] - times[0] if (steps > 0).all() else np.where(steps > 0, steps, period).cumsum()
+    starts = np.append(0, starts)
+    return np.append(starts, starts[-1] + last)
 
 
 def _scan(container: Any, stream: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from zoo_trainer.errors import ZooError, suggest
 
 from zoo.limits import check_pixels
 from zoo.video.colour import LAYOUTS, Converter, Format, colour_of, side_data
 from zoo.video.files import check_complete, choose_stream, opened, unreadable
 from zoo.video.index import Index, build_index, first_frame
+from zoo_trainer.errors import ZooError, suggest
 
 
 @dataclass(frozen=True)

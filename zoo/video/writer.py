@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from zoo_trainer.errors import ZooError, suggest
 
 from zoo.video.colour import (
     BT709,
@@ -28,6 +27,7 @@ from zoo.video.colour import (
 from zoo.video.files import opened, pyav
 from zoo.video.reader import Video
 from zoo.video.sound import SoundTrack
+from zoo_trainer.errors import ZooError, suggest
 
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _TICKS_PER_SECOND = 90_000  # at least; the clock is a multiple of the frame rate
@@ -161,6 +161,8 @@ class VideoWriter:
             self.discard()
             if isinstance(error, OSError | pyav().FFmpegError):
                 advice = "Check the folder and its free space."
+                if self._tracks and not isinstance(error, OSError):
+                    advice = "The source's sound may be damaged; try a copy without it."
                 raise ZooError(f"Cannot write {self.path}: {error.strerror}. {advice}") from error
             raise
 
