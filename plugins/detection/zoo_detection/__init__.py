@@ -32,6 +32,7 @@ _QUICK = {
     "zoom": 1.25,
     "ema": False,
     "val_every": "50%",
+    "val_samples": 300,
     "sample_every": "50%",
 }
 _QUICK_HEAD = {"head_width": 256, "proposals": 300, "test_proposals": 300, "sampled_proposals": 128}
@@ -51,7 +52,7 @@ _PAPER = {
     "lr": 0.02,
     "lr_batch": 16,
     "lr_scaling": "linear",
-    "lr_multipliers": {"backbone.*": 1},
+    "lr_multipliers": {},
     "weight_decay": 1e-4,
     "no_decay": "none",
     "clip_norm": 0,
@@ -89,6 +90,9 @@ _PAPER_CROWDHUMAN = {
     "main_metric": "mr2",
 }
 
+# What loaded weights depend on, and a recipe must therefore leave alone.
+_ARCHITECTURE = ("backbone", "pyramid_width", "first_level", "anchor_size", "anchor_ratios", "anchor_scales")
+
 _CHECK = {"backbone": "test_resnet", "pretrained": False, "pyramid_width": 16, "image_size": 64, "lr": 3e-3}
 _CHECK_HEAD = {"head_width": 32, "proposals": 32, "test_proposals": 16, "sampled_proposals": 16}
 
@@ -106,6 +110,7 @@ FASTERRCNN = Model(
     },
     finetune=_FINETUNE,
     check=_CHECK | _CHECK_HEAD,
+    inherits=(*_ARCHITECTURE, "head_width", "version"),
     identify="zoo_detection.checkpoints:identify",
 )
 
@@ -120,6 +125,7 @@ RETINANET = Model(
     recipes={"quick": _QUICK, "paper": _PAPER_COCO | {"first_level": 3, "lr": 0.01, "max_detections": 300}},
     finetune=_FINETUNE,
     check=_CHECK,
+    inherits=(*_ARCHITECTURE, "version"),
     identify="zoo_detection.checkpoints:identify",
 )
 
@@ -134,5 +140,6 @@ CROWDDET = Model(
     recipes={"quick": _QUICK | _QUICK_HEAD, "paper": _PAPER | _PAPER_HEAD | _PAPER_CROWDHUMAN},
     finetune=_FINETUNE,
     check=_CHECK | _CHECK_HEAD,
+    inherits=(*_ARCHITECTURE, "head_width", "variant"),
     identify="zoo_detection.checkpoints:identify",
 )

@@ -1,12 +1,17 @@
 """A timm classifier as a source of feature maps."""
 
+import os
+from collections.abc import Sequence
+from typing import Any
+
 import timm
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from zoo import ZooError, suggest
+from zoo import ZooError, info, suggest
 from zoo_detection.options import DetectorOptions
 
+_DEFAULT = "resnet18"
 # What timm's classifiers have after their last feature map.
 _CLASSIFIER_PARTS = {
     *("bn2", "classifier", "conv_head", "fc", "final_conv", "head", "last_linear"),
@@ -35,6 +40,17 @@ class FrozenNorm(nn.Module):
         )
 
 
+def loaded_backbone(load: Sequence[str]) -> str:
+    """The net that `--load backbone=SRC` holds where its source says, else the default."""
+    for source in (entry.removeprefix("backbone=") for entry in load if entry.startswith("backbone=")):
+        if os.path.exists(source):
+            stored = info(source).get("options") or {}
+            return stored.get("architecture") or stored.get("backbone") or _DEFAULT
+        if timm.is_model(name := source.removeprefix("timm/")):
+            return name
+    return _DEFAULT
+
+
 def build_backbone(options: DetectorOptions) -> nn.Module:
     """A net that returns feature maps by rising stride. `feature_info` describes them."""
     name = options.backbone.removeprefix("timm/")
@@ -42,7 +58,7 @@ def build_backbone(options: DetectorOptions) -> nn.Module:
         raise ZooError(f"timm has no backbone '{name}'.{suggest(name, timm.list_models())}")
     advice = "Choose a convolutional one, such as resnet50, convnext_tiny or efficientnet_b0."
     try:
-        backbone = timm.create_model(name, features_only=True)
+        backbone: Any = timm.create_model(name, features_only=True)
     except RuntimeError as error:
         raise ZooError(f"The backbone '{name}' cannot be used: {error} {advice}") from error
     strides = backbone.feature_info.reduction()
@@ -67,10 +83,10 @@ def fit_classifier(tensors: dict[str, Tensor], backbone: nn.Module) -> dict[str,
     }
 
 
-def _freeze_to_stride(backbone: nn.Module, stride: int) -> None:
+def _freeze_to_stride(backbone: Any, stride: int) -> None:
     stages = [
-        _flat(info["module"]) for info in backbone.feature_info.get_dicts() if info["reduction"] <= stride
-    ]  # type: ignore[union-attr,operator]
+        _flat(stage["module"]) for stage in backbone.feature_info.get_dicts() if stage["reduction"] <= stride
+    ]
     if not stages:
         return
     modules = list(backbone.named_modules())

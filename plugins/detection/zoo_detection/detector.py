@@ -12,7 +12,7 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.transforms.functional import to_pil_image
 
 from zoo import Facts, Metric, Task, Update, Weights, ZooError
-from zoo_detection.backbone import build_backbone, fit_classifier
+from zoo_detection.backbone import build_backbone, fit_classifier, loaded_backbone
 from zoo_detection.checkpoints import convert
 from zoo_detection.drawing import draw_comparison
 from zoo_detection.metrics.coco import CocoMetric
@@ -48,6 +48,8 @@ class Detector(Task):
     @classmethod
     def settle(cls, options: Any, facts: Facts) -> Mapping[str, Any]:
         values = settle_sizes(options, facts)
+        if options.backbone == "auto":
+            values["backbone"] = loaded_backbone(options.load)
         return {name: value for name, value in values.items() if getattr(options, name, None) == "auto"}
 
     def transform(self, training: bool) -> Callable[[Scene], View]:

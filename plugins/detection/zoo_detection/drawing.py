@@ -19,8 +19,9 @@ def draw_detections(
     """A copy of `image` with the boxes, the most confident on top."""
     image = image.copy()
     rows = zip((found.boxes * scale).tolist(), found.labels.tolist(), found.scores.tolist(), strict=True)
-    for box, label, score in reversed(list(rows)):
-        _draw_box(image, box, f"{classes[label]} {score:.2f}", _colour(label))
+    _draw_boxes(
+        image, [(box, f"{classes[label]} {score:.2f}", _colour(label)) for box, label, score in rows][::-1]
+    )
     return image
 
 
@@ -32,9 +33,13 @@ def draw_comparison(
     width, height = (max(round(side * scale), 1) for side in truth.size)
     left = image.resize((width, height), Image.Resampling.BICUBIC)
     right = draw_detections(left, found, classes, scale)
-    for box, label, ignored in zip((truth.boxes * scale).tolist(), truth.labels, truth.ignored, strict=True):
-        name = "ignored" if label == ANY_CLASS else classes[label]
-        _draw_box(left, box, name, _GREY if ignored else _colour(label))
+    marks = [
+        (box, "ignored" if label == ANY_CLASS else classes[label], _GREY if ignored else _colour(label))
+        for box, label, ignored in zip(
+            (truth.boxes * scale).tolist(), truth.labels, truth.ignored, strict=True
+        )
+    ]
+    _draw_boxes(left, marks)
     sheet = Image.new("RGB", (2 * width + _GAP, height + 24), "white")
     for x, panel, title in ((0, left, "true"), (width + _GAP, right, "predicted")):
         sheet.paste(panel, (x, 24))
@@ -42,15 +47,17 @@ def draw_comparison(
     return sheet
 
 
-def _draw_box(image: Image.Image, box: Sequence[float], caption: str, colour: tuple[int, ...]) -> None:
+def _draw_boxes(image: Image.Image, marks: Sequence[tuple[Sequence[float], str, tuple[int, ...]]]) -> None:
+    """Each mark is a box, a caption and a colour. Captions come last, so that no line crosses one."""
     pen, longest = ImageDraw.Draw(image), max(image.size)
-    pen.rectangle(box, outline=colour, width=max(round(longest / 320), 1))
-    font = _font(max(round(longest / 56), 10))
-    _, _, width, height = pen.textbbox((2, 0), caption, font)
-    x = max(min(box[0], image.width - width - 2), 0)
-    y = max(box[1] - height - 2, 0)
-    pen.rectangle((x, y, x + width + 2, y + height + 2), fill=colour)
-    pen.text((x + 2, y), caption, "black", font)
+    font = _font(max(round(longest / 56), 11))
+    for box, _, colour in marks:
+        pen.rectangle(box, outline=colour, width=max(round(longest / 320), 1))
+    for box, caption, colour in marks:
+        _, _, width, height = pen.textbbox((2, 0), caption, font)
+        x, y = max(min(box[0], image.width - width - 2), 0), max(box[1] - height - 2, 0)
+        pen.rectangle((x, y, x + width + 2, y + height + 2), fill=colour)
+        pen.text((x + 2, y), caption, "black", font)
 
 
 def _colour(label: int) -> tuple[int, ...]:

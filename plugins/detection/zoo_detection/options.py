@@ -14,7 +14,9 @@ Ratios = Annotated[list[Scale], msgspec.Meta(min_length=1)]
 
 
 class DetectorOptions(Options, frozen=True):
-    backbone: Annotated[str, about("A timm model with feature maps down to stride 32.")] = "resnet18"
+    backbone: Annotated[
+        str, about("A convolutional net of timm; auto is the one loaded into it, else resnet18.")
+    ] = "auto"
     frozen_stages: Annotated[
         Annotated[int, msgspec.Meta(ge=0, le=5)] | Auto,
         about("Backbone stages, the stem included, that are not trained; auto is 2 from trained weights."),

@@ -55,6 +55,11 @@ class BoxSource(DataSource):
         return {"classes": main.classes, **measure(main)}
 
     def splits(self, facts: Facts) -> dict[str, Split]:
+        if unknown := sorted(set(self.facts()["classes"]) - set(facts["classes"])):
+            raise ZooError(
+                f"{self.path} has classes that the model does not know: {listing(unknown)}. The model's are "
+                f"{listing(facts['classes'], 10)}. Rename them, or add them with `zoo finetune`."
+            )
         return {name: _split(scenes.numbered_by(facts["classes"])) for name, scenes in self._scenes.items()}
 
     def missing(self, name: str, origin: str) -> None:
