@@ -136,6 +136,15 @@ def test_a_list_of_bare_paths_takes_labels_from_the_folders(tmp_path):
     assert read(tmp_path).labels == {"train": {"images/pie/1.jpg": "pie", "images/soup/2.jpg": "soup"}}
 
 
+def test_the_name_of_the_datas_own_folder_is_no_split(tmp_path):
+    assert read(write_files(tmp_path / "dev", *NAMES, labels_csv=TABLE)).labels == EXPECTED
+
+
+def test_an_unrelated_table_does_not_hide_the_lists(tmp_path):
+    found = read(write_files(tmp_path, *NAMES, train_txt=LIST, results_csv="epoch,loss\n1,0.5"))
+    assert found.labels == EXPECTED and "results.csv" in found.notes
+
+
 def test_images_may_lie_elsewhere(tmp_path):
     write_files(tmp_path / "photos", *NAMES)
     write_files(tmp_path / "sheets", a_csv=TABLE, b_csv=TABLE.replace("img/", f"{tmp_path}/photos/img/"))

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from zoo import ZooError
+from zoo import ZooError, listing
 from zoo.images import is_hidden, is_image_name
 
 SPLITS = ("train", "val", "test")
@@ -77,23 +77,25 @@ def unwrap(folder: Path) -> Path:
     return folder
 
 
-def one_file_a_split(files: list[Path]) -> list[Path]:
-    """Refuse a choice such as train_fold0.txt and train_fold1.txt: joined, they would leak."""
+def split_of_file(file: Path, root: Path) -> str:
+    """Of `train.csv`, and of `train/labels.csv`. The name of `root` itself, such as ~/dev, says nothing."""
+    return split_of(file.name) or ("" if file.parent == root else split_of(file.parent.name))
+
+
+def one_file_a_split(files: list[Path], root: Path) -> list[Path]:
+    """A choice such as train_fold0.txt and train_fold1.txt is refused: joined, they would leak."""
+    by_split: dict[str, list[Path]] = {}
+    for file in files:
+        by_split.setdefault(split_of_file(file, root), []).append(file)
+    if "train" in by_split:
+        by_split.pop("", None)
     chosen = []
-    for split in dict.fromkeys(map(split_of_file, files)):
-        rivals = [file for file in files if split_of_file(file) == split]
-        plain = [file for file in rivals if _SPLIT_WORD.fullmatch(file.stem.lower())]
-        if len(plain or rivals) > 1:
-            names = " and ".join(str(file) for file in (plain or rivals)[:3])
-            raise ZooError(f"{names} could each hold the labels. Pass the right one as --data.")
-        chosen += plain or rivals
+    for rivals in by_split.values():
+        best = [file for file in rivals if _SPLIT_WORD.fullmatch(file.stem.lower())] or rivals
+        if len(best) > 1:
+            raise ZooError(f"{listing(best, 3)} could each hold the labels. Pass the right one as --data.")
+        chosen += best
     return chosen
-
-
-def split_of_file(file: Path) -> str:
-    """Of `train.csv`, and of `train/labels.csv`."""
-    folder = file.parent.name.lower()
-    return split_of(file.name) or (split_of(folder) if _SPLIT_WORD.fullmatch(folder) else "")
 
 
 def option_path(value: str, option: str, folder: Path) -> Path:

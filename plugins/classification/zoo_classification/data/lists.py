@@ -31,7 +31,7 @@ class ImageLists(RowSource):
         if not path.is_dir():
             return path.is_file() and path.suffix.lower() in _LIST_SUFFIXES
         folder = unwrap(path)
-        splits = set(map(split_of_file, _lists_in(folder)))
+        splits = {split_of_file(file, folder) for file in _lists_in(folder)}
         # Class folders beside val.txt alone are ImageNet's layout, and beside labels.txt need no list.
         return "train" in splits or (bool(splits) and not has_class_folders(folder))
 
@@ -45,16 +45,14 @@ class ImageLists(RowSource):
     def rows(self) -> Iterator[Row]:
         files = [self.folder / self.path.name]
         if self.path.is_dir():
-            found = _lists_in(self.folder)
-            has_train = "train" in map(split_of_file, found)
-            files = one_file_a_split([file for file in found if split_of_file(file) or not has_train])
+            files = one_file_a_split(_lists_in(self.folder), self.folder)
         if not files:
             raise ZooError(f"{self.path} has no list such as train.txt. Pass the list itself as --data.")
         for file in files:
             yield from self._rows_of(file)
 
     def _rows_of(self, file: Path) -> Iterator[Row]:
-        split = split_of_file(file)
+        split = split_of_file(file, self.folder)
         lines = [(line, *_parse(text)) for line, text in read_lines(file)]
         # A list of bare paths, as Food-101 has, leaves the label to the image's folder.
         bare = sum(not label for _, _, label in lines) > 0.9 * len(lines)

@@ -64,7 +64,7 @@ class ImageShards(LabelledImageSource):
                     self.left_out.append(("files that are not shards, ignored", file.name))
         by_split: dict[str, list[Path]] = {}
         for file in files:
-            by_split.setdefault(split_of_file(file) or "train", []).append(file)
+            by_split.setdefault(split_of_file(file, self.folder) or "train", []).append(file)
         parts = {split: self._part(shards.Shards(found)) for split, found in by_split.items()}
         if not (parts := {split: part for split, part in parts.items() if len(part.names)}):
             raise ZooError(
@@ -76,7 +76,7 @@ class ImageShards(LabelledImageSource):
     def _part(self, store: shards.Shards) -> Part:
         suffixes = _image_suffixes(store.suffixes) or ["jpg"]
         sizes = np.stack([store.sizes(suffix) for suffix in suffixes])
-        kinds, has_image = (sizes >= 0).argmax(axis=0), (sizes >= 0).any(axis=0)
+        kinds, has_image = (sizes >= 0).argmax(axis=0), sizes.max(axis=0) >= 0
         key = self.options.label_key
         usual = next((suffix for suffix in _LABEL_MEMBERS if suffix in store.suffixes), "cls")
         member = key if key in store.suffixes else "json" if key else usual

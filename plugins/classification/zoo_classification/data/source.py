@@ -109,7 +109,7 @@ class LabelledImageSource(DataSource):
             logger.info(f"The labels are numbers, taken as the model's classes in order: 0 is {classes[0]}.")
             labels = (label for part in self.parts.values() for label in part.labels.vocabulary)
             return {label: int(label) for label in filter(is_number, labels) if int(label) < len(classes)}
-        counts = Counter(classes)  # ImageNet has two cranes, which only their ids tell apart
+        counts = Counter[str](classes)  # ImageNet has two cranes, which only their ids tell apart
         by_id = {name: index for index, name in enumerate(facts.get("class_ids") or ())}
         return by_id | {name: index for index, name in enumerate(classes) if counts[name] == 1}
 

@@ -19,6 +19,7 @@ from zoo_classification.data.layout import (
     split_of_file,
     unwrap,
 )
+from zoo_classification.data.lists import ImageLists
 from zoo_classification.data.options import TableOptions
 from zoo_classification.data.rows import SIDE_FOLDERS, Row, RowSource
 
@@ -34,8 +35,9 @@ class ImageTables(RowSource):
             return path.suffix.lower() in SUFFIXES or (path.suffix.lower() == ".txt" and _names_labels(path))
         folder = unwrap(path)
         files = _tables_in(folder)
-        if files and has_class_folders(folder):  # val.csv alone labels a flat folder beside them
-            return any(_names_labels(file) for file in files if split_of_file(file) in ("train", ""))
+        if files and (has_class_folders(folder) or ImageLists.recognises(folder)):
+            # Beside those a table may be about anything, and val.csv alone labels a flat folder.
+            return any(_names_labels(file) for file in files if split_of_file(file, folder) in ("train", ""))
         return bool(files)
 
     @classmethod
@@ -63,13 +65,13 @@ class ImageTables(RowSource):
             try:
                 table, columns = self._open(file)
             except ZooError as error:
-                if split_of_file(file) in ("train", "val"):
+                if split_of_file(file, self.folder) in ("train", "val"):
                     raise
                 failures.append(error)
                 continue
             if columns.has_labels:
                 usable[file] = table, columns
-            elif split_of_file(file) in ("train", "val"):
+            elif split_of_file(file, self.folder) in ("train", "val"):
                 raise _no_labels(table)
             else:
                 failures.append(_no_labels(table))
@@ -79,9 +81,7 @@ class ImageTables(RowSource):
                 if failures
                 else ZooError(f"{self.path} has no CSV or .xlsx file. Pass one as --data.")
             )
-        has_train = "train" in map(split_of_file, usable)
-        files = one_file_a_split([file for file in usable if split_of_file(file) or not has_train])
-        return [usable[file] for file in files]
+        return [usable[file] for file in one_file_a_split(list(usable), self.folder)]
 
     def _open(self, file: Path) -> tuple[Table, Columns]:
         options = self.options
@@ -102,8 +102,12 @@ class ImageTables(RowSource):
         return any(map(str.isdigit, cell)) and self.locator.locate(cell) is not None
 
     def _describe(self, table: Table, columns: Columns) -> None:
-        roles = {"images": [columns.image], "labels": columns.one_hot or [columns.label]}
-        roles |= {"groups": [columns.group], "splits": [columns.split]}
+        roles: dict[str, list[int | None]] = {
+            "images": [columns.image],
+            "labels": [columns.label, *columns.one_hot],
+            "groups": [columns.group],
+            "splits": [columns.split],
+        }
         chosen = {
             role: [table.columns[at] for at in found if at is not None] for role, found in roles.items()
         }
@@ -119,7 +123,7 @@ class ImageTables(RowSource):
             )
 
     def _rows_of(self, table: Table, columns: Columns) -> Iterator[Row]:
-        file, own_split = table.path, split_of_file(table.path)
+        file, own_split = table.path, split_of_file(table.path, self.folder)
         for line, cells in table:
             image = cells[columns.image]
             if "\n" in image or any("\n" in cell and _holds_a_row(cell) for cell in cells):
