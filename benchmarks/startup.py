@@ -37,6 +37,7 @@ def measure(label: str, arguments: list[str], folder: Path, **variables: str) ->
 
 
 def main() -> None:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         site = Site(folder / "site")

@@ -164,7 +164,7 @@ def file_info(path: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
         raise ZooError(f"Only load_key and trust_pickle can be set for a file, not {unknown[0]}.")
     trusted = given.get("trust_pickle", "").lower() == "true"
     weights = sources.fetch_weights(path, key=given.get("load_key", ""), trust_pickle=trusted)
-    stored = {
+    stored: dict[str, Any] = {
         key: weights.config[key] for key in ("step", "weights") if weights.model and key in weights.config
     }
     return {

@@ -50,7 +50,8 @@ def _files(splits: Mapping[str, Split]) -> tuple[dict[str, list[Place]], dict[st
         if split.files is not None:
             for index in range(len(split.files)):
                 users[str(split.files[index])].append((name, index))
-    whole, containers = {}, {}
+    whole: dict[str, list[Place]] = {}
+    containers: dict[str, list[Place]] = {}
     for file, places in users.items():
         names = {splits[name].name_of(index) for name, index in places}
         (whole if len(names) == 1 else containers)[file] = places

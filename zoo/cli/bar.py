@@ -1,6 +1,7 @@
 """A progress bar on stderr. Whatever else is printed meanwhile appears above it."""
 
 import sys
+import time
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
@@ -11,14 +12,17 @@ from rich.text import Text
 from zoo.cli.console import printable
 
 _BAR_WIDTHS = (10, 40)
+_SECONDS_BETWEEN_DRAWS = 0.2
 
 
 class Bar:
     def __init__(self, terminal: Console, label: str, done: int, total: int) -> None:
         self._label, self._done, self._total = label, done, total
         self._lines: tuple[str, ...] = ()
+        self._drawn = 0.0
+        # No thread redraws it: a loader process that was forked meanwhile would inherit that thread's lock.
         self._live = Live(
-            self, console=terminal, transient=True, refresh_per_second=4, redirect_stdout=sys.stdout.isatty()
+            self, console=terminal, transient=True, auto_refresh=False, redirect_stdout=sys.stdout.isatty()
         )
 
     @classmethod
@@ -35,6 +39,9 @@ class Bar:
 
     def update(self, done: int, *lines: str, total: int | None = None) -> None:
         self._done, self._lines, self._total = done, lines, self._total if total is None else total
+        if done == self._total or time.monotonic() - self._drawn >= _SECONDS_BETWEEN_DRAWS:
+            self._drawn = time.monotonic()
+            self._live.refresh()
 
     def close(self) -> None:
         self._live.stop()
