@@ -1,0 +1,176 @@
+"""Two folders of images that need not correspond."""
+
+import logging
+import os
+import random
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from zoo import DataSource, Facts, Job, PackedStrings, Split, Text, ZooError, listing, suggest
+from zoo.images import SUFFIXES, find_images, is_hidden
+from zoo_cyclegan.pictures import A, B, Sample, as_picture
+
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+}
+_LETTERED = re.compile(rf"({'|'.join(_SPLITS)})[-_ ]?([ab])", re.IGNORECASE)
+
+
+def _subfolders(folder: Path) -> list[str]:
+    try:
+        return sorted(
+            entry.name for entry in os.scandir(folder) if entry.is_dir() and not is_hidden(entry.name)
+        )
+    except OSError:
+        return []
+
+
+def _layout(root: Path) -> dict[str, dict[str, str]]:
+    """The folder of each domain in each split: trainA, or train/cats, or cats alone."""
+    found: dict[str, dict[str, str]] = {}
+    for name in _subfolders(root):
+        if lettered := _LETTERED.fullmatch(name):
+            found.setdefault(_SPLITS[lettered[1].lower()], {}).setdefault(lettered[2].upper(), name)
+        elif name.lower() in _SPLITS:
+            for domain in _subfolders(root / name):
+                found.setdefault(_SPLITS[name.lower()], {}).setdefault(domain, f"{name}/{domain}")
+    return found or {"train": {name: name for name in _subfolders(root) if name.lower() not in _SPLITS}}
+
+
+class _Samples:
+    """Every image of both domains, mixed evenly, so that any stretch of samples shows both."""
+
+    def __init__(self, root: Path, names: Sequence[list[str]]) -> None:
+        places = np.concatenate([np.arange(len(domain)) / max(len(domain), 1) for domain in names])
+        order, joined = np.argsort(places, kind="stable"), [*names[A], *names[B]]
+        self.domains = (order >= len(names[A])).astype(np.uint8)
+        self.names = PackedStrings(joined[index] for index in order)
+        self.files = self.names.with_prefix(f"{root}{os.sep}")
+        self._by_domain = [PackedStrings(domain, f"{root}{os.sep}") for domain in names]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: int) -> Sample:
+        domain = int(self.domains[index])
+        return Sample(self.files[index], domain, self._by_domain[1 - domain])
+
+
+class UnpairedImages(DataSource):
+    suffixes = SUFFIXES
+    demo_summary = "made-up red shapes (A) and blue shapes (B)"
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        return path.is_dir() and any(_layout(path).values())
+
+    @classmethod
+    def sample(cls, folder: Path) -> Path:
+        chance = random.Random(0)
+        for name, count in {"trainA": 12, "trainB": 10, "testA": 3, "testB": 3}.items():
+            (folder / name).mkdir(parents=True)
+            for number in range(count):
+                image = Image.new("RGB", (32, 32), (chance.randint(110, 140),) * 3)
+                left, top, side = chance.randint(2, 10), chance.randint(2, 10), chance.randint(14, 20)
+                strong, weak = chance.randint(200, 255), chance.randint(0, 50)
+                draw = chance.choice([ImageDraw.Draw(image).ellipse, ImageDraw.Draw(image).rectangle])
+                draw(
+                    (left, top, left + side, top + side),
+                    (strong, weak, weak)[:: 1 if name[-1] == "A" else -1],
+                )
+                image.save(folder / name / f"{number:02}.png")
+        return folder
+
+    def facts(self) -> Facts:
+        return dict(zip(("domain_a", "domain_b"), self._domains, strict=True))
+
+    def splits(self, facts: Facts) -> dict[str, Split]:
+        names = {split: self._list(folders) for split, folders in _layout(self.path).items()}
+        names = {split: lists for split, lists in names.items() if split == "train" or any(lists)}
+        if "train" in names:
+            counts = dict(zip(self._domains, map(len, names["train"]), strict=True))
+            if empty := [domain for domain, count in counts.items() if not count]:
+                raise ZooError(f"{self.path} has no training images of the domain '{empty[0]}'. Add some.")
+            first, second = (f"'{domain}' ({count:,} images)" for domain, count in counts.items())
+            logging.getLogger("zoo").info(f"Domain A is {first} and B is {second}.")
+        if "val" not in names and "test" in names:  # nothing is chosen by validation, so nothing leaks
+            names["val"] = names.pop("test")
+        elif "val" not in names and self.options.val_fraction:
+            # Here and not by the core, which would leave the held-out images among the random partners.
+            names["train"], names["val"] = map(list, zip(*map(self._hold_out, names["train"]), strict=True))
+        return {split: self._split(lists) for split, lists in names.items() if any(lists)}
+
+    @cached_property
+    def _domains(self) -> list[str]:
+        layout = _layout(self.path)
+        known = sorted(layout.get("train") or {domain for folders in layout.values() for domain in folders})
+        chosen = self.options.domains or known
+        for domain in chosen:
+            if domain not in known:
+                raise ZooError(f"{self.path} has no domain '{domain}'.{suggest(domain, known)}")
+        if len(set(chosen)) != 2 or len(chosen) != 2:
+            advice = (
+                "Choose two with --set 'domains=[A,B]'." if len(known) >= 2 else "Make trainA and trainB."
+            )
+            raise ZooError(
+                f"CycleGAN needs two domains, but got {listing(chosen) or 'none'} in {self.path}. {advice}"
+            )
+        return chosen
+
+    def _list(self, folders: dict[str, str]) -> list[list[str]]:
+        for domain, folder in folders.items():
+            if domain not in self._domains:
+                self.ignore("folders of other domains, ignored", folder)
+        return [self._images(folders[domain]) if domain in folders else [] for domain in self._domains]
+
+    def _images(self, folder: str) -> list[str]:
+        found = find_images(self.path / folder, lambda reason, name: self.ignore(reason, f"{folder}/{name}"))
+        return [f"{folder}/{name}" for name in found]
+
+    def _hold_out(self, names: list[str]) -> tuple[list[str], list[str]]:
+        count = min(max(round(len(names) * self.options.val_fraction), 1), len(names) - 1)
+        shuffled = sorted(names, key=lambda name: zlib.crc32(os.fsencode(name)))
+        return sorted(shuffled[count:]), sorted(shuffled[:count])
+
+    def _split(self, names: list[list[str]]) -> Split:
+        samples = _Samples(self.path, names)
+        return Split(
+            samples,
+            samples.names,
+            files=samples.files,
+            stamps=samples.domains,
+            epoch_size=max(map(len, names)),
+        )
+
+    @classmethod
+    def predict(cls, items: Sequence[Any], job: Job) -> Iterator[dict[str, Any]]:
+        for direction, domain in ("a2b", A), ("b2a", B):
+            if job.data_options.direction in (direction, "both"):
+                yield from job.predict_each(items, partial(_read, domain), partial(_write, direction))
+
+
+def _read(domain: int, item: Any, job: Job) -> Sample:
+    if isinstance(item, Text):
+        raise ZooError("CycleGAN translates images, not text. Give it image files or folders.")
+    return Sample(item, domain, whole=True)
+
+
+def _write(direction: str, pixels: Any, item: Any, job: Job) -> dict[str, Any]:
+    path = job.output_path(item, f"-{direction}.png")
+    try:
+        as_picture(pixels).save(path, compress_level=3)
+    except OSError as error:
+        raise ZooError(f"Cannot write {path}: {error.strerror or error}. Choose another --out.") from error
+    return {"direction": direction, "output": str(path)}
