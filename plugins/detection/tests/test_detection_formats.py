@@ -41,11 +41,11 @@ def test_all_five_formats_load_identically(tmp_path_factory, images):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_windows_encodings_line_ends_and_letter_case(tmp_path, form, encoding):
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r")])
+def test_other_encodings_line_ends_and_letter_case(tmp_path, form, encoding, newline):
     for file in [path for path in export(form, tmp_path).rglob("*") if path.is_file()]:
         if file.suffix != ".jpg":
-            file.write_text(file.read_text(), encoding=encoding, newline="\r\n")
+            file.write_text(file.read_text(), encoding=encoding, newline=newline)
         file.rename(file.with_suffix(file.suffix.upper()))
     assert Loaded(tmp_path).boxes() == BOXES
 
@@ -61,6 +61,11 @@ def test_flat_boxes_missing_images_and_unlabelled_ones_are_named(tmp_path, form)
     assert "not found, left out: 1 (gone" in loaded.notes
     assert "as background): 1 (more/new.jpg)" in loaded.notes
     assert Loaded(tmp_path, unlabelled="negative").boxes() == {"a": CAT, "new": []}
+
+
+def test_an_export_that_is_merely_called_test_can_be_trained_on(tmp_path):
+    export("coco", tmp_path / "first_test")
+    assert Loaded(tmp_path).boxes("train") == BOXES
 
 
 def test_empty_images_can_be_left_out(tmp_path):
@@ -93,6 +98,7 @@ def test_empty_images_can_be_left_out(tmp_path):
             '"id": 0, "file',
             "has the id 0 too",
         ),
+        ("coco", "annotations/instances_default.json", '{"images"', '// v2\n{"images"', "is not valid JSON"),
         ("cvat", "annotations.xml", 'xbr="20"', "", "image b.jpg: xbr of a <box> is missing"),
         ("odgt", "annotation.odgt", "[0, 0, 20, 30]", "[0, 0, 20]", "annotation.odgt, line 2: fbox"),
     ],

@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from box_exports import Loaded
+from box_exports import Loaded, coco_json, export, put
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -54,8 +54,6 @@ def test_crowdhuman_clips_boxes_and_scores_images_without_detections():
 
 
 def made_up_coco(folder):
-    from box_exports import coco_json, export, put
-
     chance = np.random.default_rng(1)
     boxes = {
         f"{index}": [

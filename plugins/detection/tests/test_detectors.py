@@ -5,6 +5,7 @@ import pytest
 import torch
 from PIL import Image
 from tiny_detectors import build, scene
+from torchvision.ops import box_iou
 
 from zoo import ZooError
 from zoo_detection import CROWDDET, FASTERRCNN, RETINANET
@@ -22,6 +23,21 @@ def test_a_batch_without_objects_has_a_finite_loss(record, regions):
     loss.backward()
     assert loss.isfinite() and (loss > 0 or regions)
     assert all(p.grad.isfinite().all() for p in task.parameters() if p.grad is not None)
+
+
+@pytest.mark.parametrize(("version", "kind"), [(1, "l1"), (2, "giou")])
+def test_retinanet_loss_is_torchvisions_but_an_empty_image_does_not_swamp_it(version, kind):
+    task = build(RETINANET, version=version, frozen_backbone_norm=True)
+    view, empty = (task.transform(False)(scene(boxes)) for boxes in ([(10, 10, 40, 50), (50, 5, 90, 45)], []))
+    view.labels[1] = 1
+    images = task.stack([view])
+    maps = task._pyramid(images)
+    anchors = task.anchors(images, maps)
+    task.head.regression_head._loss_type = kind
+    matches = [task.matcher(box_iou(view.boxes, anchors[0]))]
+    expected = task.head.compute_loss([vars(view)], task.head(maps), anchors, matches)
+    torch.testing.assert_close(list(task.loss([view]).values()), list(expected.values()))
+    torch.testing.assert_close(task.loss([view, empty])["box"], expected["bbox_regression"])
 
 
 def test_boxes_that_resizing_flattens_are_dropped_counted_and_named(caplog):

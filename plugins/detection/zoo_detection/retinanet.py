@@ -5,11 +5,19 @@ from collections.abc import Mapping
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.models.detection._utils import Matcher
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.retinanet import RetinaNetHead
-from torchvision.ops import FeaturePyramidNetwork, batched_nms, box_iou, clip_boxes_to_image
+from torchvision.ops import (
+    FeaturePyramidNetwork,
+    batched_nms,
+    box_iou,
+    clip_boxes_to_image,
+    generalized_box_iou_loss,
+    sigmoid_focal_loss,
+)
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 from zoo import Facts, Head
@@ -20,6 +28,7 @@ from zoo_detection.options import RetinaNetOptions
 from zoo_detection.scenes import Detections, View
 
 _CANDIDATES_PER_LEVEL = 1000
+_FEWEST_POSITIVES = 8  # an image, in the divisor of the losses
 
 
 class RetinaNet(Detector):
@@ -31,19 +40,33 @@ class RetinaNet(Detector):
         self.anchors = Anchors(options, len(self.feature_widths) + 2)
         norm = partial(nn.GroupNorm, math.gcd(32, width // 8)) if second else None
         self.head = RetinaNetHead(width, self.anchors.per_cell, len(self.classes), norm)
-        self.head.regression_head._loss_type = "giou" if second else "l1"
         self.heads = {"head.classification_head.cls_logits": Head("classes", repeats=self.anchors.per_cell)}
         self.matcher = Matcher(0.5, 0.4, allow_low_quality_matches=True)
+        self.coder = self.head.regression_head.box_coder
         keep_float32(self.head.classification_head.cls_logits, self.head.regression_head.bbox_reg)
 
     def loss(self, batch: list[View]) -> Mapping[str, Tensor]:
         images = self.stack(batch)
         maps = self._pyramid(images)
-        anchors = self.anchors(images, maps)
-        targets = [{"boxes": view.boxes, "labels": view.labels} for view in batch]
-        matches = [self._match(grid, view) for grid, view in zip(anchors, batch, strict=True)]
-        terms = self.head.compute_loss(targets, self.head(maps), anchors, matches)
-        return {"class": terms["classification"], "box": terms["bbox_regression"]}
+        outputs, anchors = self.head(maps), self.anchors(images, maps)
+        matches = torch.stack([self._match(grid, view) for grid, view in zip(anchors, batch, strict=True)])
+        positive, counted = matches >= 0, matches != Matcher.BETWEEN_THRESHOLDS
+        boxes = torch.cat([view.boxes[own[own >= 0]] for view, own in zip(batch, matches, strict=True)])
+        labels = torch.cat([view.labels[own[own >= 0]] for view, own in zip(batch, matches, strict=True)])
+
+        wanted = torch.zeros_like(outputs["cls_logits"])
+        wanted[(*positive.nonzero().unbind(1), labels)] = 1
+        focal = sigmoid_focal_loss(outputs["cls_logits"][counted], wanted[counted], reduction="sum")
+        deltas, references = outputs["bbox_regression"][positive], torch.stack(anchors)[positive]
+        if self.options.version == 2:
+            box = generalized_box_iou_loss(
+                self.coder.decode_single(deltas, references), boxes, reduction="sum"
+            )
+        else:
+            box = F.l1_loss(deltas, self.coder.encode_single(boxes, references), reduction="sum")
+        # Not per image, as torchvision has it: there an image without objects outweighs dozens of others.
+        positives = max(len(boxes), _FEWEST_POSITIVES * len(batch))
+        return {"class": focal / positives, "box": box / positives}
 
     def detect(self, images: ImageList) -> list[Detections]:
         maps = self._pyramid(images)
@@ -76,7 +99,7 @@ class RetinaNet(Detector):
             start += level.numel()
         chosen = torch.cat(best)
         rows = chosen // classes
-        boxes = self.head.regression_head.box_coder.decode_single(deltas[rows], anchors[rows])
+        boxes = self.coder.decode_single(deltas[rows], anchors[rows])
         found = Detections(
             clip_boxes_to_image(boxes, shape), chosen % classes, logits.flatten()[chosen].sigmoid()
         )

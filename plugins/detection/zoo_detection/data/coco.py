@@ -25,24 +25,20 @@ from zoo_detection.data.shapes import CLASSES
 from zoo_detection.data.source import BoxSource
 
 _LISTS = ("images", "annotations", "categories")
-_TELLING = re.compile(r'\s*\{.*?"(images|annotations|categories)"\s*:\s*\[', re.DOTALL)
+_TELLING = (r'"(images|annotations)"\s*:\s*\[', r'"(file_?name|coco_url|bbox|segmentation|categories)"\s*:')
 
 
 class CocoSource(BoxSource):
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        # Label Studio puts a list of categories beside its YOLO exports.
-        return any(
-            _TELLING.match(text) and re.search('"(images|annotations)"', text)
-            for text in glimpses(path, ".json")
-        )
+        return any(map(_looks_like_coco, glimpses(path, ".json")))
 
     def read(self, files: Files) -> Iterator[Page]:
         found = files.ending(".json")
         # COCO's own download has captions and key points for the same images.
-        chosen = [file for file in found if Path(file).name.lower().startswith("instances")] or found
+        chosen = {file for file in found if Path(file).name.lower().startswith("instances")} or set(found)
         for file in found:
-            if file in chosen and _TELLING.match(glimpse(file)):
+            if file in chosen and _looks_like_coco(glimpse(file)):
                 yield from self._read_file(file, files)
             elif file in chosen and not glimpse(file).lstrip().startswith(("{", "[")):
                 limits.read_json(file)  # an empty or damaged file may have been a split
@@ -58,6 +54,8 @@ class CocoSource(BoxSource):
             return
         pictures, categories = (_by_id(content[key], key, file) for key in ("images", "categories"))
         names = {key: identifier(category.get("name") or key) for key, category in categories.items()}
+        for key in (key for key, category in categories.items() if not category.get("name")):
+            self.ignore("categories with no name, called by their id", f"{key} in {files.relative(file)}")
 
         boxes: dict[str, list[Box]] = {key: [] for key in pictures}
         uses: Counter[str] = Counter()
@@ -117,6 +115,10 @@ class CocoSource(BoxSource):
             "categories": [{"id": index, "name": name} for index, name in enumerate(CLASSES, 1)],
         }
         (folder / "annotations.json").write_text(json.dumps(content))
+
+
+def _looks_like_coco(start: str) -> bool:
+    return not start.lstrip().startswith("[") and all(re.search(pattern, start) for pattern in _TELLING)
 
 
 def _by_id(entries: list[Any], what: str, file: str) -> dict[str, dict[str, Any]]:

@@ -50,7 +50,7 @@ def glimpse(file: str | Path) -> str:
             start = opened.read(_SNIFFED_BYTES)
     except OSError:
         return ""
-    return start.decode(json.detect_encoding(start), "ignore").lower()
+    return start.decode(json.detect_encoding(start), "ignore").lower().replace("\r", "\n")
 
 
 def glimpses(path: Path, *suffixes: str) -> Iterator[str]:

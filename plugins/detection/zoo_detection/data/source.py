@@ -90,7 +90,8 @@ class BoxSource(DataSource):
         for split in ("train", "val", "test"):
             if own := sorted((page for page in pages if page.split == split), key=lambda page: page.image):
                 scenes[split] = PackedScenes(own, [self._name(page) for page in own], classes)
-        return scenes
+        # Alone, `test` is no part of a split, just a word in the name of the export.
+        return {"train": scenes["test"]} if list(scenes) == ["test"] else scenes
 
     def _unmentioned(self, pages: list[Page]) -> list[Page]:
         files, known = self._files, {page.image for page in pages}

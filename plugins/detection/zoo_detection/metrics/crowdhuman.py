@@ -67,12 +67,16 @@ class CrowdHumanMetric(BoxMetric):
     def compute(self) -> dict[str, float]:
         results = self.results
         present = {label for r in results for label in r.truth.labels[~r.truth.ignored].tolist()}
-        per_class = [_score([_Overlaps.of(r, label) for r in results]) for label in sorted(present)]
+        per_class = []
+        for label in sorted(present):
+            images = [_Overlaps.of(r, label) for r in results if label in r.labels or label in r.truth.labels]
+            per_class.append(_score(images, len(results)))
         ap, miss_rate, jaccard = np.mean(per_class or [(0, 1, 0)], axis=0).tolist()
         return {"crowd_ap": ap, "mr2": miss_rate, "ji": jaccard}
 
 
-def _score(images: list[_Overlaps]) -> tuple[float, float, float]:
+def _score(images: list[_Overlaps], image_count: int) -> tuple[float, float, float]:
+    """AP, MR-2 and JI. `image_count` includes the images in which the class does not come up."""
     jaccard = 0.0
     for threshold in _JACCARD_THRESHOLDS:
         values = [value for image in images if (value := image.jaccard(threshold)) is not None]
@@ -87,5 +91,5 @@ def _score(images: list[_Overlaps]) -> tuple[float, float, float]:
     recall = hits.cumsum() / sum(image.ious.shape[1] for image in images)
     precision = hits.cumsum() / np.arange(1, len(hits) + 1)
     ap = (np.diff(recall) * (precision[1:] + precision[:-1]) / 2).sum()
-    points = np.searchsorted((~hits).cumsum() / len(images), _FALSE_PER_IMAGE).clip(max=len(hits) - 1)
+    points = np.searchsorted((~hits).cumsum() / image_count, _FALSE_PER_IMAGE).clip(max=len(hits) - 1)
     return ap, (1 - recall[points]).prod() ** (1 / len(points)), jaccard
