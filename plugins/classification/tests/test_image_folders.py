@@ -145,7 +145,7 @@ def imagenet(folder, **texts):
         },
         {"imagenet_2012_validation_synset_labels_txt": "\n".join([*FLAT_LABELS.values(), IDS[0]])},
         {
-            "LOC_val_solution_csv": "ImageId,PredictionString\n"
+            "LOC_val_solution_csv": "ImageId,PredictionString,Remarks\n"
             + "".join(
                 f"{name[4:-5]},{label} 1 2 3 4 {label} 5 6 7 8\n" for name, label in FLAT_LABELS.items()
             )

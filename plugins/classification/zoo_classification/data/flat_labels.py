@@ -76,9 +76,10 @@ def _rows(file: Path) -> list[Row]:
         return [(line, re.split(r"\s*[,;\t]\s*|\s+", text, maxsplit=1)) for line, text in lines]
     table = read_table(file, expected=USUAL_NAMES, is_data=lambda cells: any(map(is_image_name, cells)))
     columns = choose_columns(table, TableOptions())
-    if columns.label is None:
+    label = table.find("PredictionString") if columns.label is None else columns.label
+    if label is None:
         raise ZooError(f"{file} has no column of labels, only {listing(table.columns)}. Name one `label`.")
-    return [(line, [cells[columns.image], cells[columns.label]]) for line, cells in table]
+    return [(line, [cells[columns.image], cells[label]]) for line, cells in table]
 
 
 def _key(name: str) -> str:
