@@ -1,4 +1,5 @@
 import multiprocessing
+import os
 import pickle
 import subprocess
 import sys
@@ -390,6 +391,25 @@ def test_video_needs_no_system_ffmpeg_no_torch_and_no_more_memory_for_longer_fil
     short, long, library = done.stdout.split()
     assert int(long) - int(short) < 15  # MiB; the 900 further frames are 71
     assert Path(library).is_relative_to(Path(av.__file__).resolve().parents[1])
+
+
+NARROW = """
+import sys, numpy as np
+from zoo.video import Video, VideoWriter
+for width, height in (44, 36), (32, 100), (16, 16), (48, 48), (66, 16):
+    with VideoWriter(sys.argv[1], format="yuv10") as writer:
+        for pixels in np.random.default_rng(0).integers(64, 940, (12, height, width, 3), np.uint16):
+            writer.write(pixels)
+    assert len(Video(sys.argv[1])) == 12
+"""
+
+
+def test_narrow_ten_bit_frames_do_not_corrupt_the_heap(tmp_path):
+    checked = {"LD_PRELOAD": "libc_malloc_debug.so.0", "MALLOC_CHECK_": "3"}  # glibc's; others ignore them
+    done = subprocess.run(
+        [sys.executable, "-c", NARROW, tmp_path / "a.mp4"], env=os.environ | checked, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_missing_extra_gives_its_install_command(monkeypatch):

@@ -181,9 +181,7 @@ class VideoWriter:
             container,
             container_options={} if container == "matroska" else options,
         )
-        name, layout, options = _encoder(
-            self._format, self.colour, self._crf, odd=bool(width % 2 or height % 2)
-        )
+        name, layout, options = _encoder(self._format, self.colour, self._crf, width, height)
         self._stream = self._output.add_stream(name, self.fps, options)
         self._stream.time_base = self._tick
         codec = self._stream.codec_context
@@ -234,9 +232,11 @@ def _default_colour(like: Video | None, format: Format) -> Colour:
     return like.colour
 
 
-def _encoder(format: Format, colour: Colour, crf: float, odd: bool) -> tuple[str, str, dict[str, str]]:
+def _encoder(
+    format: Format, colour: Colour, crf: float, width: int, height: int
+) -> tuple[str, str, dict[str, str]]:
     """The codec, pixel layout and options. Without B-frames, every container keeps uneven times exactly."""
-    chroma = "444" if odd or not crf else "420"  # halved chroma needs even sides
+    chroma = "444" if width % 2 or height % 2 or not crf else "420"  # halved chroma needs even sides
     options = {"preset": "veryfast", "crf": str(crf)}
     if format != "yuv10":
         options["bf"] = "0"
@@ -246,6 +246,8 @@ def _encoder(format: Format, colour: Colour, crf: float, odd: bool) -> tuple[str
             else ("libx264", f"yuv{chroma}p", options)
         )
     settings = {"log-level": "none", "bframes": 0, "lossless": int(not crf)}
+    if width <= 64:
+        settings["cutree"] = 0  # on such narrow frames, x265's lookahead writes outside its buffers
     metadata = {"master-display": colour.mastering_display, "max-cll": colour.light_level}
     settings |= {name: value for name, value in metadata.items() if value}
     options["x265-params"] = ":".join(f"{name}={value}" for name, value in settings.items())
