@@ -26,6 +26,7 @@ demo: $(VENV)/.has-core
 	$(BIN)/zoo predict $(DEMO_RUN) $(DEMO_CACHE)/demo/*/val/*/000.png
 	@echo "To have the zoo command in this shell:  . $(BIN)/activate"
 
+test: export PATH := $(abspath $(BIN)):$(PATH)
 test: lint
 	$(BIN)/python -m pytest -n 2
 
