@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from fake_packages import site  # noqa: F401
 from torch import nn
 
-from zoo import Task, ZooError
-from zoo.sources import absolute_entry, fetch_weights, split_entry
+from zoo import Task, Weights, ZooError
+from zoo.sources import absolute_entry, fetch_weights, identify, split_entry
 from zoo_trainer import storage
 from zoo_trainer.weights.matching import load_weights
 
@@ -79,9 +80,9 @@ def test_load_key_picks_an_entry_or_a_prefix():
     assert_gives("timm.pth", OTHER, key="state_dict")
     with pytest.raises(ZooError, match=r"no entry 'ema'.*state_dict, state_dict_ema"):
         fetch_weights("timm.pth", key="ema")
-    torch.save({"state_dict": prefixed("net.", OTHER) | prefixed("net_ema.", LIVE)}, "pair.ckpt")
+    torch.save({"state_dict": prefixed("model.", OTHER) | prefixed("model_ema.", LIVE)}, "pair.ckpt")
     assert_gives("pair.ckpt")
-    assert_gives("pair.ckpt", OTHER, key="net")
+    assert_gives("pair.ckpt", OTHER, key="model")
 
 
 class LeavesAMark:
@@ -172,6 +173,13 @@ def test_a_cached_hub_name_its_folder_and_its_file_are_one_source(offline_hub):
         assert fetch_weights(source).config == {"architecture": "net"}
 
 
+def test_zoo_s_own_offline_switch_covers_the_hub(offline_hub, monkeypatch):
+    monkeypatch.setenv("ZOO_OFFLINE", "1")
+    monkeypatch.setattr(huggingface_hub, "model_info", lambda *_, **__: pytest.fail("asked the hub"))
+    with pytest.raises(ZooError, match="ZOO_OFFLINE is set"):
+        fetch_weights("acme/net")
+
+
 def test_shards_are_joined(tmp_path):
     for index, names in enumerate([list(LIVE)[:3], list(LIVE)[3:]], 1):
         safetensors.torch.save_file({n: LIVE[n] for n in names}, f"model-0000{index}-of-00002.safetensors")
@@ -228,3 +236,15 @@ def test_an_equals_sign_names_a_part_unless_it_is_in_a_file_name_or_url(tmp_path
     assert split_entry("https://example.org/w?id=1") == ("", "https://example.org/w?id=1")
     assert absolute_entry("body=epoch=3.ckpt") == f"body={tmp_path / 'epoch=3.ckpt'}"
     assert absolute_entry("body=timm/resnet18") == "body=timm/resnet18"
+
+
+def test_a_broken_plugin_does_not_stop_another_from_identifying_weights(site, caplog):  # noqa: F811
+    site.add_model("a-broken", "aardvark", identify="'a_broken_task:identify'")
+    site.add_model("b-sound", "badger", identify="'b_sound_task:name'", task="def name(w): return w.name")
+    assert identify(Weights("badger", {})) == "badger"
+    assert "a_broken_task:identify failed" in caplog.text
+
+
+@pytest.mark.hub
+def test_a_registry_name_brings_the_hub_s_config():
+    assert fetch_weights("resnet18-imagenet").config["architecture"] == "resnet18"

@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from zoo.downloads.files import is_offline
 from zoo_trainer.errors import ZooError, listing
 
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".ckpt", ".bin", ".pth.tar")
@@ -63,6 +64,8 @@ def _folder_of(name: str) -> Path:
     if cached and _is_described(cached):
         return cached
     try:
+        if is_offline():
+            raise errors.OfflineModeIsEnabled
         info = hub.model_info(repo, revision=revision, timeout=_SECONDS_TO_ANSWER)
         files = [file.rfilename for file in info.siblings or () if "/" not in file.rfilename]
         if not (weights := weight_files(files)):
@@ -84,9 +87,8 @@ def _folder_of(name: str) -> Path:
                 f"{name} is neither a file here nor a model that the Hugging Face hub will give you. "
                 "Check its spelling; a private model needs HF_TOKEN."
             ) from error
-        cause = (
-            "HF_HUB_OFFLINE is set" if hub.constants.HF_HUB_OFFLINE else f"{type(error).__name__}: {error}"
-        )
+        switches = {"ZOO_OFFLINE": is_offline(), "HF_HUB_OFFLINE": hub.constants.HF_HUB_OFFLINE}
+        cause = next((f"{s} is set" for s in switches if switches[s]), f"{type(error).__name__}: {error}")
         raise ZooError(
             f"{name} is not a file here, is not cached, and cannot be downloaded from the Hugging Face hub "
             f"({cause.splitlines()[0]}). If this machine is offline, run `hf download {repo} "

@@ -1,14 +1,16 @@
 """Every kind of SRC: a run folder, a file, a URL, a Hugging Face name or a name from the registry."""
 
+import logging
 import os
 import re
 from pathlib import Path
 from typing import Any
 
+from zoo import discovery, downloads, hub, limits, registry
 from zoo_trainer.errors import ZooError, listing, suggest
 from zoo_trainer.weights.source import Weights
 
-from zoo import discovery, downloads, hub, limits, registry
+log = logging.getLogger("zoo")
 
 _BEST, _LAST = "model.safetensors", "last.safetensors"
 _PART = re.compile(r"([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
@@ -55,9 +57,12 @@ def identify(weights: Weights) -> str:
     """The name of the model that the weights belong to, or "" if no plugin knows them."""
     if weights.model:
         return weights.model
-    for target in dict.fromkeys(record.identify for record in discovery.records("zoo.models")):
-        if target and (name := discovery.import_target(target)(weights)):
-            return name
+    for target in dict.fromkeys(r.identify for r in discovery.records("zoo.models") if r.identify):
+        try:
+            if name := discovery.import_target(target)(weights):
+                return name
+        except Exception as error:  # one broken plugin must not hide what the others know
+            log.warning("%s failed to look at %s: %s", target, weights.name, error)
     return ""
 
 
@@ -73,7 +78,8 @@ def _locate(name: str) -> Path:
         return _unpacked(downloads.fetch(name))
     if entry := registry.find_weights(name):
         if entry.hub:  # its folder has the preprocessing and the class names too
-            return hub.download(entry.hub, entry.sha256)
+            pinned = re.search(r"/resolve/([0-9a-f]{40})/", entry.url)
+            return hub.download(f"{entry.hub}@{pinned[1]}" if pinned else entry.hub, entry.sha256)
         return _unpacked(downloads.fetch(entry.url, sha256=entry.sha256))
     if hub.is_hub_name(name):
         return hub.download(name)

@@ -46,6 +46,7 @@ def test_each_net_has_its_published_size_and_is_recognised_by_its_shapes(name):
     record = find_model(name)
     with torch.device("meta"):
         task = classifier(**record.defaults | record.recipes["paper"])
+        assert task(torch.empty(2, 3, 224, 224)).shape == (2, 1000)
     assert sum(parameter.numel() for parameter in task.parameters()) == PARAMETERS[name]
     assert identify(Weights("bare.pth", task.state_dict())) == name
     assert task.net.drop_rate == 0

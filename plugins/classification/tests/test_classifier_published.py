@@ -51,7 +51,7 @@ def zoo_says(cli, *arguments):
 
 
 def test_a_hub_folder_brings_its_net_preprocessing_and_names(cli, photo):
-    net = random_net(num_classes=3)
+    net = random_net(num_classes=3, output_stride=16)
     settings = {
         "input_size": (3, 48, 48),
         "mean": (0.1, 0.2, 0.3),
@@ -59,7 +59,9 @@ def test_a_hub_folder_brings_its_net_preprocessing_and_names(cli, photo):
         "interpolation": "bilinear",
     }
     net.pretrained_cfg = net.pretrained_cfg | settings
-    timm.models._hub.save_for_hf(net, "folder", {"label_names": ["x", "y", "z"]}, safe_serialization=True)
+    timm.models._hub.save_for_hf(
+        net, "folder", {"label_names": ["x", "y", "z"]}, {"output_stride": 16}, safe_serialization=True
+    )
     index, score = timm_says(net, photo)
     assert zoo_says(cli, "folder", photo) == ("xyz"[index], score)
     assert zoo_says(cli, f"timm/{NET}", "--load", "folder/model.safetensors", photo) == ("xyz"[index], score)

@@ -4,7 +4,7 @@ from typing import Any
 
 from zoo import Model
 from zoo_classification.options import INHERITED, ClassifierOptions
-from zoo_classification.recipes import CHECK, DEFAULTS, FINETUNE, recipes
+from zoo_classification.recipes import DEFAULTS, FINETUNE, check, recipes
 
 
 def _classifier(
@@ -20,7 +20,7 @@ def _classifier(
         defaults=DEFAULTS | {"architecture": architecture},
         recipes=recipes(paper, **published_net),
         finetune=FINETUNE,
-        check=CHECK,
+        check=check("test_resnet" if name == "timm" else architecture),
         inherits=INHERITED,
         family="architecture" if name == "timm" else "",
         identify="zoo_classification.recognition:identify",

@@ -1,6 +1,7 @@
 """Building timm's nets."""
 
 import math
+import re
 import sys
 from typing import Any
 
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 
 from zoo import ZooError, suggest
 from zoo_classification.options import ClassifierOptions
+
+_LOADER_ARGUMENT = re.compile("pretrained|checkpoint_path|cache_dir")
 
 
 def published_config(architecture: str) -> dict[str, Any]:
@@ -32,7 +35,9 @@ def head_names(config: dict[str, Any]) -> list[str]:
 
 
 def build(options: ClassifierOptions, classes: int) -> nn.Module:
-    arguments: dict[str, Any] = {"num_classes": classes, "in_chans": options.channels}
+    if loading := sorted(filter(_LOADER_ARGUMENT.match, options.timm_args)):
+        raise ZooError(f"timm_args cannot hold {', '.join(loading)}. Give weights with --load.")
+    arguments = options.timm_args | {"num_classes": classes, "in_chans": options.channels}
     if options.dropout or options.architecture.startswith("legacy_se"):  # these drop a fifth unless told
         arguments["drop_rate"] = options.dropout
     if options.drop_path:
@@ -41,10 +46,10 @@ def build(options: ClassifierOptions, classes: int) -> nn.Module:
         arguments["img_size"] = options.image_size
     try:
         net = timm.create_model(options.architecture, **arguments)
-    except (TypeError, AssertionError, ValueError) as error:
+    except (TypeError, AssertionError, ValueError, KeyError) as error:
         raise ZooError(
             f"timm cannot build {options.architecture} with {arguments}: {error}. "
-            "Try it without image_size, dropout and drop_path."
+            "Try it without image_size, dropout, drop_path and timm_args."
         ) from error
     if not options.padded_pool:
         if not isinstance(getattr(net, "maxpool", None), nn.MaxPool2d):

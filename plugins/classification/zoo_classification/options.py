@@ -1,6 +1,6 @@
 """What a classifier adds to the options that every model has."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -29,6 +29,7 @@ INHERITED = (
 
 class ClassifierOptions(Options, frozen=True):
     architecture: Annotated[str, about("The net, by its name in timm.")] = "resnet50"
+    timm_args: Annotated[dict[str, Any], about("Further arguments of the net's class in timm.")] = {}
     init: Annotated[Literal["timm", "he"], about("he: fan-in normal convs, no zeroed BatchNorm.")] = "timm"
     padded_pool: Annotated[bool, about("false gives a ResNet the unpadded, ceil-mode stem pool.")] = True
     dropout: Annotated[float, about("Before the head.", ge=0, lt=1)] = 0

@@ -16,12 +16,19 @@ log = logging.getLogger("zoo")
 
 _USUAL_HEADS = ("fc", "head", "head.fc", "head.linear", "classifier", "classif", "last_linear")
 _ANY_COUNT = 1000  # for weights with no head; the loader will say what they lack
+_STRIDE_SWITCHES = ("downsample_in_first_stage", "downsample_in_bottleneck")  # of transformers
+_OUR_OWN_ARGUMENTS = ("num_classes", "in_chans", "img_size")
 _PIL_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
 def interpret(weights: Weights) -> Weights:
     if weights.model:
         return weights
+    if changed := [key for key in _STRIDE_SWITCHES if weights.config.get(key)]:
+        raise ZooError(
+            f"{weights.name} sets {changed[0]}, which moves a ResNet's strides. No net here does that, so "
+            "its outputs would be wrong. Use other weights."
+        )
     weights = dataclasses.replace(weights, tensors=with_timm_names(weights.tensors))
     architecture = architecture_of(weights)
     usual = published_config(architecture) if architecture else {}
@@ -29,13 +36,16 @@ def interpret(weights: Weights) -> Weights:
     assumed: list[str] = []
     try:
         stated = preprocessing(_stated_preprocessing(weights.config))
+        given = weights.config.get("model_args") or {}
+        arguments = {k: v for k, v in given.items() if v is not None and k not in _OUR_OWN_ARGUMENTS}
         facts = _classes(weights, heads, assumed)
     except (TypeError, ValueError, KeyError, IndexError, AttributeError) as error:
         raise ZooError(
             f"The settings that come with {weights.name} are not as timm or transformers write them "
             f"({type(error).__name__}: {error}). Mend its config.json, or load the weights without it."
         ) from error
-    options = stated | {"padded_pool": True}  # the other pool exists only in our own runs
+    # The unpadded pool exists only in our own runs, whatever a recipe says.
+    options = stated | {"timm_args": arguments, "padded_pool": True}
     stem = _layer(weights.tensors, [str(usual.get("first_conv"))])
     if stem is not None and stem.ndim == 4 and stem.shape[1] == 1:
         options["channels"] = 1

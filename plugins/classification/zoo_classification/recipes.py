@@ -5,8 +5,8 @@ from typing import Any
 Settings = dict[str, Any]
 
 DEFAULTS: Settings = {
-    "epochs": 10,
-    "min_steps": 300,
+    "epochs": 8,
+    "min_steps": 240,
     "batch_size": 64,
     "lr": 2e-3,
     "lr_batch": 64,
@@ -29,8 +29,6 @@ FINETUNE: Settings = {
     "lr_batch": 32,
     "label_smoothing": 0.0,  # the head fit has none, and further training should start from its optimum
 }
-
-CHECK: Settings = {"image_size": 32, "batch_size": 8, "lr_batch": 0, "lr": 1e-3}
 
 _PUBLISHED: Settings = {
     "optimizer": "sgd",
@@ -90,3 +88,13 @@ def recipes(paper: str, **published_net: Any) -> dict[str, Settings]:
         **published,
         "finetune10": _COSINE | {"epochs": 10, "warmup": 0, "head_fit": False, "frozen_bn": False},
     }
+
+
+def check(architecture: str) -> Settings:
+    """A miniature of the net for the conformance kit, whose time goes by the number of parameters."""
+    settings: Settings = {"image_size": 32, "batch_size": 8, "steps": 5, "lr_batch": 0, "lr": 1e-3}
+    if architecture.startswith("test_"):
+        return settings | {"architecture": architecture}
+    # The widths of timm's legacy SE nets are fixed; their modern twins shrink.
+    miniature = {"layers": [1, 1, 1, 1], "channels": [16, 16, 16, 16]}
+    return settings | {"architecture": architecture.removeprefix("legacy_"), "timm_args": miniature}
