@@ -47,7 +47,11 @@ HDR_MAT = Data(
     priority=2,
 )
 
-_RECURRENT_SHAPE = ("scale", "degradation", "width", "flow_width", "conventions")
+# Cutting footage alike keeps a run's validation frames out of the next one's training.
+_CUTS = ("scene_cuts", "segment_frames")
+_RECURRENT = ("scale", "degradation", "width", "blocks", "flow_width", "conventions", *_CUTS)
+_SLOMO = ("width", "offset_groups", "front_blocks", "blocks", *_CUTS)
+_JSI = ("scale", "width", "border", "peak_nits", *_CUTS)
 
 FRVSR = Model(
     "frvsr",
@@ -56,7 +60,7 @@ FRVSR = Model(
     api=1,
     data="videos",
     options=options.FrvsrOptions,
-    inherits=(*_RECURRENT_SHAPE, "blocks"),
+    inherits=_RECURRENT,
     **recipes.FRVSR,
 )
 TECOGAN = Model(
@@ -66,7 +70,7 @@ TECOGAN = Model(
     api=1,
     data="videos",
     options=options.TecoganOptions,
-    inherits=_RECURRENT_SHAPE,
+    inherits=_RECURRENT,
     **recipes.TECOGAN,
 )
 ZOOMING_SLOMO = Model(
@@ -76,6 +80,7 @@ ZOOMING_SLOMO = Model(
     api=1,
     data="videos",
     options=options.SlomoOptions,
+    inherits=_SLOMO,
     **recipes.ZOOMING_SLOMO,
 )
 SLOMO = Model(
@@ -85,6 +90,7 @@ SLOMO = Model(
     api=1,
     data="videos",
     options=options.SlomoOptions,
+    inherits=_SLOMO,
     **recipes.SLOMO,
 )
 JSI_NET = Model(
@@ -94,7 +100,7 @@ JSI_NET = Model(
     api=1,
     data="synthetic-hdr",
     options=options.JsiOptions,
-    inherits=("scale", "width"),
+    inherits=_JSI,
     **recipes.JSI_NET,
 )
 JSI_GAN = Model(
@@ -104,6 +110,6 @@ JSI_GAN = Model(
     api=1,
     data="synthetic-hdr",
     options=options.JsiGanOptions,
-    inherits=("scale", "width"),
+    inherits=_JSI,
     **recipes.JSI_GAN,
 )

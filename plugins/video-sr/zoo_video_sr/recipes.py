@@ -15,6 +15,7 @@ _USUAL: Settings = {
     "channels_last": True,
     # A sample is a whole segment, and a short video has only a few.
     "epoch_size": 1000,
+    "segment_frames": 0,
     "eval_batch_size": 1,
     "val_fraction": 0.1,
     "val_every": "10%",

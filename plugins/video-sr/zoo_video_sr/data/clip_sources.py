@@ -7,7 +7,7 @@ from zoo import Facts, PackedStrings, Split, ZooError, tables
 from zoo_video_sr.clips import Clip, Reel
 from zoo_video_sr.data import made_up
 from zoo_video_sr.data.footage import FrameFiles
-from zoo_video_sr.data.segments import Take, make_splits, stamp_of
+from zoo_video_sr.data.segments import Take, make_splits
 from zoo_video_sr.data.source import FootageSource
 
 _SHORTEST_SCENE = 3
@@ -29,7 +29,7 @@ class Videos(FootageSource):
                         f"scenes of under {_SHORTEST_SCENE} frames, left out", f"{name}:{scene.start}"
                     )
             if scenes := [scene for scene in survey.scenes if len(scene) >= _SHORTEST_SCENE]:
-                takes.append(Take(name, scenes, stamp_of(footage.files), partial(_clip, survey.reel)))
+                takes.append(Take(name, footage, scenes, partial(_clip, survey.reel)))
         if not takes:
             raise ZooError(
                 f"{self.path} has no scene of {_SHORTEST_SCENE} frames or more. Give videos, or folders of "

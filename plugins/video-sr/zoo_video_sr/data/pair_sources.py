@@ -14,7 +14,7 @@ from zoo_video_sr.data import made_up
 from zoo_video_sr.data.finding import name_within, walk
 from zoo_video_sr.data.footage import Footage, VideoFile, is_video
 from zoo_video_sr.data.mat_files import MatFile
-from zoo_video_sr.data.segments import Take, make_splits, stamp_of
+from zoo_video_sr.data.segments import Take, make_splits
 from zoo_video_sr.data.source import FootageSource
 from zoo_video_sr.data.survey import Surveyor
 
@@ -50,7 +50,7 @@ class SyntheticPairs(PairSource):
             if footage.format != "rgb":
                 _check_hdr10(footage)
                 pair = replace(pair, sdr=None, hdr=survey.reel)
-            takes.append(Take(name, survey.scenes, stamp_of(footage.files), partial(_frame_of, pair)))
+            takes.append(Take(name, footage, survey.scenes, partial(_frame_of, pair)))
         logging.getLogger("zoo").info(
             "These SDR and HDR pairs are synthetic: one side is derived from the other by a fixed curve, "
             "with white at %g nits. A model learns that curve, not a colourist's grade.",
@@ -103,9 +103,7 @@ class VideoPairs(PairSource):
             range(max(a.start, b.start), min(a.stop, b.stop)) for a in small.scenes for b in large.scenes
         ]
         pair = Pair(small.reel, large.reel, 0)
-        return Take(
-            name, list(filter(None, shared)), stamp_of([sdr_file, hdr_file]), partial(_frame_of, pair)
-        )
+        return Take(name, hdr, list(filter(None, shared)), partial(_frame_of, pair))
 
 
 def check_fit(sdr: Footage, hdr: Footage) -> None:

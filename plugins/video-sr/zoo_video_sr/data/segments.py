@@ -1,10 +1,8 @@
 """Scenes cut into segments, which share no frame. They are what is held out for validation."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ import numpy as np
 from zoo import PackedStrings, Split
 from zoo_video_sr.clips import Clip, Pair
 from zoo_video_sr.data.finding import split_of
+from zoo_video_sr.data.footage import Footage
 
 _USUAL_FRAMES = 25
 _FEWEST_SEGMENTS = 5
@@ -23,8 +22,8 @@ class Take:
     """A video or a folder of frames, and how to make a sample of a part of it."""
 
     name: str
+    footage: Footage
     scenes: Sequence[range]
-    stamp: int  # changes when its files do
     sample: Callable[[range, range, str], Clip | Pair]  # from its frames, their scene and the scene's name
 
 
@@ -39,7 +38,7 @@ class _Samples:
         number, scene_number, start, stop = self._rows[index].tolist()
         take = self._takes[number]
         scene = take.scenes[scene_number]
-        return take.sample(range(start, stop), scene, _name(take, scene))
+        return take.sample(range(start, stop), scene, f"{take.name}:{scene.start}-{scene[-1]}")
 
 
 def segments(scene: range, length: int) -> list[range]:
@@ -62,7 +61,7 @@ def make_splits(takes: Sequence[Take], segment_frames: int, by_frame: bool) -> d
 
 def _split(takes: Sequence[Take], length: int, by_frame: bool) -> Split:
     if not length:
-        total = sum(len(scene) for take in takes for scene in take.scenes)
+        total = sum(take.footage.shape[0] for take in takes)
         # Odd, so that an interpolated segment begins and ends with an input frame.
         length = min(_USUAL_FRAMES, max(total // _FEWEST_SEGMENTS, 5) | 1)
     parts = [
@@ -79,15 +78,8 @@ def _split(takes: Sequence[Take], length: int, by_frame: bool) -> Split:
         groups += [number if len(takes) >= _MANY_VIDEOS else position] * len(spans)
     return Split(
         _Samples(takes, np.array(rows)),
-        names=PackedStrings(_name(takes[number], range(start, stop)) for number, _, start, stop in rows),
-        stamps=np.array([takes[row[0]].stamp for row in rows], np.uint32),
+        # Neither names nor lengths depend on `max_frames`, so a run still knows what it was trained on.
+        names=PackedStrings(f"{takes[number].name}:{start}" for number, _, start, _ in rows),
+        files=PackedStrings(str(takes[row[0]].footage.files[0]) for row in rows),
         groups=np.array(groups).tolist,
     )
-
-
-def stamp_of(files: Sequence[Path]) -> int:
-    return zlib.crc32(repr([file.stat().st_size for file in files if file.exists()]).encode())
-
-
-def _name(take: Take, frames: range) -> str:
-    return f"{take.name}:{frames.start}" + (f"-{frames[-1]}" if len(frames) > 1 else "")

@@ -29,14 +29,17 @@ class Discriminator(nn.Module):
                 spectral_norm(layer)
 
     def forward(self, images: Tensor) -> Verdict:
-        features, taps = F.leaky_relu(self.first(images), 0.2), []
+        features, taps = F.leaky_relu(self.first(_at_least(images, 16)), 0.2), []
         for halve, widen in zip(self.halve, self.widen, strict=True):
             taps.append(halve(features))
             features = widen(taps[-1])
         features = self.shrink(F.pad(features, (0, features.shape[-1] % 2, 0, features.shape[-2] % 2)))
-        rows, columns = (max(5 - side, 0) for side in features.shape[-2:])
-        features = F.pad(features, (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2))
-        return Verdict(self.last(self.gather(features)).flatten(1), taps)
+        return Verdict(self.last(self.gather(_at_least(features, 5))).flatten(1), taps)
+
+
+def _at_least(features: Tensor, side: int) -> Tensor:
+    rows, columns = (max(side - length, 0) for length in features.shape[-2:])
+    return F.pad(features, (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2))
 
 
 def _unit(conv: nn.Conv2d) -> Any:

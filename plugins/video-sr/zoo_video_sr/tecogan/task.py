@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from statistics import fmean
 from types import MappingProxyType
@@ -118,6 +119,13 @@ class Tecogan(Frvsr):
         self.discriminator = Discriminator(options.discriminator_width)
         self.balance = 0.0  # how far the discriminator is ahead, as a running average
         self._leads: list[float] = []  # of the pieces of the step under way
+
+    @classmethod
+    def interpret(cls, weights: Weights) -> Weights:
+        if weights.model != "frvsr":
+            return super().interpret(weights)
+        deeper = math.ceil(weights.options["blocks"] * 16 / 10)  # as the paper goes from 10 blocks to 16
+        return replace(weights, options=weights.options | {"blocks": deeper})
 
     def criteria(self) -> Mapping[str, Any]:
         added = {"ping_pong": losses.L1(), "adversarial": losses.Gan(), "features": losses.FeatureMatching()}
