@@ -35,7 +35,7 @@ svg { display: block; width: 100% }
 .scroll { max-height: 420px; overflow: auto } .wide { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 4px 18px 4px 0; text-align: left; vertical-align: top }
-tbody tr + tr { border-top: 1px solid var(--rule) } .number { white-space: nowrap }
+tbody tr + tr { border-top: 1px solid var(--rule) } .number, #result td { white-space: nowrap }
 .scroll thead th { position: sticky; top: 0; background: var(--card); white-space: nowrap }
 .confusion tbody tr + tr { border: 0 }
 .confusion th { max-width: 180px; padding: 4px 8px; overflow: hidden; text-align: right;
