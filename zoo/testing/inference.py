@@ -130,22 +130,25 @@ def check_save(trial: Trial) -> str:
 
 def check_ema(trial: Trial) -> str:
     training = trial.training
+    live = model_part(training.task, training.weights)
+    if not live:
+        raise Fault("No part of the task is averaged or saved. List less under `training_only`.")
     if trial.ema_error:
         raise Fault(
             "Training works only without the weight average, which needs every parameter and buffer to keep "
             f"its shape and type. Move what grows to `rank_state`. {explain(trial.ema_error)}"
         ) from trial.ema_error
     average = Checkpoints(training.folder.checkpoints).read(training.run.step, torch.device("cpu"))["ema"]
-    first = next(iter(training.seen.stages.values())).weights
-    moved = [name for name in average if not torch.equal(first[name], training.weights[name])]
-    if not moved:
-        raise Fault("Nothing that training changes is averaged. List less under `training_only`.")
     if spoiled := [name for name, tensor in average.items() if tensor.isnan().any()]:
         raise Fault(
             f"The average of {listing(spoiled)} is not a number. Register a mask that holds infinities "
             "with persistent=False."
         )
-    live = model_part(training.task, training.weights)
+    first = next(iter(training.seen.stages.values())).weights
+    learned = list(differences(model_part(training.task, first), live))
+    followed = [name for name in learned if name in average and not torch.equal(average[name], first[name])]
+    if learned and not followed:
+        raise Fault("The average stays at the first weights. Lower `ema_decay`, or raise `lr`, in `check`.")
     if _stored_and_trained_differ(trial, "ema", average) and not _stored_and_trained_differ(
         trial, "live", live
     ):
@@ -153,4 +156,4 @@ def check_ema(trial: Trial) -> str:
             "With averaged weights swapped in, the task does not predict as a model loaded from them, so "
             "validation would score the wrong weights. Cache nothing that is computed from parameters."
         )
-    return f"follows {len(moved)} tensors"
+    return f"follows {len(followed)} tensors"
