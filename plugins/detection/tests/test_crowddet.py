@@ -34,8 +34,8 @@ def test_the_paper_recipe_has_the_published_size(variant, total):
 def test_the_published_anchors():
     task = build(CROWDDET, first_level=2, anchor_size=32, anchor_ratios=[1, 2, 3])
     levels = task.FPN(task.features(torch.zeros(1, 3, 128, 192)))
-    anchors = task.RPN.anchors(levels)
-    assert len(torch.cat(anchors)) == task.RPN(levels)[0].shape[1] == 6138
+    logits, _, anchors = task.RPN(levels)
+    assert len(torch.cat(anchors)) == logits.shape[1] == 6138
     for index, level in enumerate(anchors):
         assert ((level[:3, 2:] - level[:3, :2] + 1) / 2**index).tolist() == [[32, 32], [23, 46], [18, 54]]
         assert ((level[3, :2] + level[3, 2:]) / 2).tolist() == [7.5 + 4 * 2**index, 7.5]

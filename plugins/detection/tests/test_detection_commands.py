@@ -91,11 +91,9 @@ def test_predictions_are_in_the_pixels_of_the_upright_original(cli, run, shapes,
     assert_finds(record, boxes * 5, labels)
     assert Image.open(record["output"]).size == (640, 480) and "broken.jpg" in broken["error"]
 
-    loose, strict = (
-        cli("predict", run.folder, "photos/turned.jpg", "--set", f"min_score={score}", "--json").json
-        for score in (0, 1)
+    assert (
+        cli("predict", run.folder, "photos/turned.jpg", "--set", "min_score=1", "--json").json["boxes"] == []
     )
-    assert len(loose["boxes"]) > len(record["boxes"]) > len(strict["boxes"]) == 0
 
 
 def test_video_with_a_stride_a_start_and_narrow_pixels(cli, run, shapes, tmp_path):

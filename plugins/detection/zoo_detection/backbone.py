@@ -40,7 +40,15 @@ class FrozenNorm(nn.Module):
         )
 
 
-def loaded_backbone(load: Sequence[str]) -> str:
+def settle_backbone(options: DetectorOptions) -> dict[str, Any]:
+    """The net, and what to freeze of it: nothing, if it starts from random weights."""
+    name = _loaded_backbone(options.load) if options.backbone == "auto" else options.backbone
+    published = options.pretrained and timm.is_model_pretrained(name.removeprefix("timm/").partition(".")[0])
+    trained = bool(published or options.load)
+    return {"backbone": name, "frozen_stages": 2 if trained else 0, "frozen_backbone_norm": trained}
+
+
+def _loaded_backbone(load: Sequence[str]) -> str:
     """The net that `--load backbone=SRC` holds where its source says, else the default."""
     for source in (entry.removeprefix("backbone=") for entry in load if entry.startswith("backbone=")):
         if os.path.exists(source):
@@ -51,7 +59,7 @@ def loaded_backbone(load: Sequence[str]) -> str:
     return _DEFAULT
 
 
-def build_backbone(options: DetectorOptions) -> nn.Module:
+def build_backbone(options: DetectorOptions) -> Any:
     """A net that returns feature maps by rising stride. `feature_info` describes them."""
     name = options.backbone.removeprefix("timm/")
     if not timm.is_model(name):

@@ -12,7 +12,7 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.transforms.functional import to_pil_image
 
 from zoo import Facts, Metric, Task, Update, Weights, ZooError
-from zoo_detection.backbone import build_backbone, fit_classifier, loaded_backbone
+from zoo_detection.backbone import build_backbone, fit_classifier, settle_backbone
 from zoo_detection.checkpoints import convert
 from zoo_detection.drawing import draw_comparison
 from zoo_detection.metrics.coco import CocoMetric
@@ -41,15 +41,13 @@ class Detector(Task):
             )
         self.main_metric = options.main_metric
         self.higher_is_better = options.main_metric != "mr2"
-        self.backbone: Any = build_backbone(options)
+        self.backbone = build_backbone(options)
         self.feature_widths: list[int] = self.backbone.feature_info.channels()[options.first_level - 6 :]
         self._collapsed_in: set[str] = set()
 
     @classmethod
     def settle(cls, options: Any, facts: Facts) -> Mapping[str, Any]:
-        values = settle_sizes(options, facts)
-        if options.backbone == "auto":
-            values["backbone"] = loaded_backbone(options.load)
+        values = settle_sizes(options, facts) | settle_backbone(options)
         return {name: value for name, value in values.items() if getattr(options, name, None) == "auto"}
 
     def transform(self, training: bool) -> Callable[[Scene], View]:
@@ -98,7 +96,7 @@ class Detector(Task):
         by_shape = defaultdict(list)
         for index, view in enumerate(batch):
             by_shape[self._padded_shape(view)].append(index)
-        found = {}
+        found: dict[int, Detections] = {}
         for indexes in by_shape.values():
             found.update(zip(indexes, self.detect(self.stack([batch[i] for i in indexes])), strict=True))
         return [self._in_original(found[index], view) for index, view in enumerate(batch)]

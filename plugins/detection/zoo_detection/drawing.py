@@ -2,6 +2,7 @@
 
 import colorsys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 
 from PIL import Image, ImageDraw, ImageFont
@@ -11,6 +12,8 @@ from zoo_detection.scenes import ANY_CLASS, Detections, Truth
 _GREY = (170, 170, 170)
 _PANEL_SIDE = 512
 _GAP = 8
+# Pillow's own font has few letters beyond ASCII. These come with Linux, macOS or Windows.
+_WIDE_FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "msyh.ttc", "DejaVuSans.ttf", "arial.ttf")
 
 
 def draw_detections(
@@ -50,7 +53,7 @@ def draw_comparison(
 def _draw_boxes(image: Image.Image, marks: Sequence[tuple[Sequence[float], str, tuple[int, ...]]]) -> None:
     """Each mark is a box, a caption and a colour. Captions come last, so that no line crosses one."""
     pen, longest = ImageDraw.Draw(image), max(image.size)
-    font = _font(max(round(longest / 56), 11))
+    font = _font(max(round(longest / 56), 11), all(caption.isascii() for _, caption, _ in marks))
     for box, _, colour in marks:
         pen.rectangle(box, outline=colour, width=max(round(longest / 320), 1))
     for box, caption, colour in marks:
@@ -66,5 +69,8 @@ def _colour(label: int) -> tuple[int, ...]:
 
 
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def _font(size: int, ascii_only: bool = True) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    for name in () if ascii_only else _WIDE_FONTS:
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
     return ImageFont.load_default(size)

@@ -11,7 +11,7 @@ _FINE_LEVEL_BELOW = 16  # pixels; objects under two cells of P3 need P2
 
 
 def settle_sizes(options: DetectorOptions, facts: Facts) -> dict[str, Any]:
-    """A value for every option that can be "auto". The fallbacks describe COCO."""
+    """Values for the options that follow the data. The fallbacks describe COCO."""
     small_object = facts.get("small_object", 0.03)
     image_size = options.image_size
     if image_size == "auto":
@@ -27,7 +27,6 @@ def settle_sizes(options: DetectorOptions, facts: Facts) -> dict[str, Any]:
     stride = 2**first_level
     low, middle, high = facts.get("box_ratios", (0.5, 1.0, 2.0))
     spread = min(max(math.sqrt(high / low), 1.5), 3)
-    trained = options.pretrained or bool(options.load)
     return {
         "image_size": image_size,
         "max_side": min(round(image_size * min(max(facts.get("image_elongation", 1), 5 / 3), 4)), 16384),
@@ -35,8 +34,6 @@ def settle_sizes(options: DetectorOptions, facts: Facts) -> dict[str, Any]:
         "anchor_size": float(round(min(max(small_side, 2 * stride), 8 * stride))),
         "anchor_ratios": [max(round(middle * spread**power, 2), 0.01) for power in (-1, 0, 1)],
         "max_detections": max(100, 2 * facts.get("most_objects", 0)),
-        "frozen_stages": 2 if trained else 0,
-        "frozen_backbone_norm": trained,
         "crowd_metrics": facts.get("crowdhuman", False),
         "clip_boxes": not facts.get("boxes_leave_image", False),
     }

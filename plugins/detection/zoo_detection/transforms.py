@@ -27,13 +27,8 @@ class Prepare:
     def __call__(self, scene: Scene) -> View:
         options = self.options
         zoom = options.zoom ** random.uniform(-1, 1) if self.training else 1.0
-        source, truth = scene.image, scene.truth
-        if isinstance(source, Image.Image) or (truth is None and isinstance(source, bytes)):
-            image = read_image(source)
-            truth = truth or Truth(image.size)
-        else:
-            truth = truth or Truth(upright_size(source))
-            image = read_image(source, min_side=math.ceil(min(truth.size) * self._scale(truth) * zoom))
+        truth = scene.truth or Truth(upright_size(scene.image))
+        image = read_image(scene.image, min_side=math.ceil(min(truth.size) * self._scale(truth) * zoom))
 
         # Zooming in crops, so that no input is larger than a plain one.
         whole = np.array(truth.size, float)

@@ -1,6 +1,7 @@
 """The region proposal network: softmax objectness, and boxes that may leave the image."""
 
 import math
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -14,6 +15,12 @@ from zoo_detection.sizing import anchor_sides
 _CENTRE = 7.5  # of the first anchor, on every level
 _SAMPLED_ANCHORS = 256
 _CANDIDATES_PER_PROPOSAL = 6
+
+
+class AnchorOutputs(NamedTuple):
+    logits: Tensor  # (images, anchors, 2)
+    deltas: Tensor  # (images, anchors, 4)
+    anchors: list[Tensor]  # by level
 
 
 class Proposer(nn.Module):
@@ -35,8 +42,7 @@ class Proposer(nn.Module):
             if name.endswith("bias"):
                 nn.init.zeros_(parameter)
 
-    def forward(self, levels: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Logits (images, anchors, 2) and deltas (images, anchors, 4)."""
+    def forward(self, levels: list[Tensor]) -> AnchorOutputs:
         hidden = [self.rpn_conv(level).relu() for level in levels]
 
         def per_anchor(layer: nn.Module, values: int) -> Tensor:
@@ -44,10 +50,10 @@ class Proposer(nn.Module):
                 [layer(x).permute(0, 2, 3, 1).reshape(len(x), -1, values) for x in hidden], 1
             ).float()
 
-        return per_anchor(self.rpn_cls_score, 2), per_anchor(self.rpn_bbox_offsets, 4)
+        logits, deltas = per_anchor(self.rpn_cls_score, 2), per_anchor(self.rpn_bbox_offsets, 4)
+        return AnchorOutputs(logits, deltas, self._anchors(levels))
 
-    def anchors(self, levels: list[Tensor]) -> list[Tensor]:
-        """Each level's anchors, in the order of `forward`'s outputs."""
+    def _anchors(self, levels: list[Tensor]) -> list[Tensor]:
         device, grids = levels[0].device, []
         for index, level in enumerate(levels):
             stride = 2 ** (int(self.options.first_level) + index)
@@ -58,7 +64,8 @@ class Proposer(nn.Module):
         return grids
 
     @torch.no_grad()
-    def propose(self, logits: Tensor, deltas: Tensor, anchors: list[Tensor]) -> list[Tensor]:
+    def propose(self, outputs: AnchorOutputs) -> list[Tensor]:
+        logits, deltas, anchors = outputs
         count = self.options.proposals if self.training else self.options.test_proposals
         proposals = []
         for boxes, scores in zip(
@@ -70,9 +77,8 @@ class Proposer(nn.Module):
             proposals.append(boxes[nms(boxes, scores, 0.7)[:count]])
         return proposals
 
-    def loss(
-        self, logits: Tensor, deltas: Tensor, anchors: list[Tensor], objects: list[Tensor]
-    ) -> dict[str, Tensor]:
+    def loss(self, outputs: AnchorOutputs, objects: list[Tensor]) -> dict[str, Tensor]:
+        logits, deltas, anchors = outputs
         grid = torch.cat(anchors)
         objectness, box, sampled = logits.new_zeros(()), logits.new_zeros(()), 0
         for image_logits, image_deltas, boxes in zip(logits, deltas, objects, strict=True):

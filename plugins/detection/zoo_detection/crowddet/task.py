@@ -33,12 +33,12 @@ class CrowdDet(Detector):
     def loss(self, batch: list[View]) -> Mapping[str, Tensor]:
         options, images = self.options, self.stack(batch).tensors
         levels = self.FPN(self.features(images))
-        outputs = (*self.RPN(levels), self.RPN.anchors(levels))
-        terms = self.RPN.loss(*outputs, [view.boxes for view in batch])
+        outputs = self.RPN(levels)
+        terms = self.RPN.loss(outputs, [view.boxes for view in batch])
 
         targets = [
             slot_targets(boxes, view, self.RCNN.slots, options.sampled_proposals, options.foreground_share)
-            for boxes, view in zip(self.RPN.propose(*outputs), batch, strict=True)
+            for boxes, view in zip(self.RPN.propose(outputs), batch, strict=True)
         ]
         proposals, labels, deltas = map(list, zip(*targets, strict=True))
         stages = self.RCNN(pool(levels, proposals))
@@ -56,7 +56,7 @@ class CrowdDet(Detector):
 
     def detect(self, images: ImageList) -> list[Detections]:
         levels = self.FPN(self.features(images.tensors))
-        proposals = self.RPN.propose(*self.RPN(levels), self.RPN.anchors(levels))
+        proposals = self.RPN.propose(self.RPN(levels))
         final, counts = self.RCNN(pool(levels, proposals))[-1], [len(boxes) for boxes in proposals]
         slots = map(Slots, final.logits.split(counts), final.deltas.split(counts))
         return [self._select(*image) for image in zip(slots, proposals, images.image_sizes, strict=True)]
