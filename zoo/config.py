@@ -3,6 +3,7 @@
 import functools
 import json
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -165,6 +166,11 @@ def read_config(path: str | Path) -> tuple[str, dict[str, Any]]:
     return str(values.pop("model", "")), values
 
 
+def _beside(config: Path, entry: str) -> str:
+    """A relative path in a config file counts from the file's folder, if there is something there."""
+    return str(config.parent / entry) if entry and os.path.exists(config.parent / entry) else entry
+
+
 def resolve(
     model: Any,
     *,
@@ -202,6 +208,8 @@ def resolve(
                 "and the options that describe the other network."
             )
         flags, given = given, checker.layer(content, f"{config}: ")
+        for key in given.keys() & {"data", "load"}:
+            given[key] = [_beside(Path(config), entry) for entry in given[key]]
         if "lr" in flags:
             given.pop("lr_batch", None)
         if "epochs" in flags or "steps" in flags:

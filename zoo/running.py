@@ -27,6 +27,7 @@ from zoo.plans import Plan, occupied
 from zoo.run_log import ReportWriter, RunLog
 from zoo.samples import SampleWriter
 from zoo_trainer import distributed, storage
+from zoo_trainer.checkpoints import Checkpoints
 from zoo_trainer.devices import Placement
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.events import Tracker
@@ -49,6 +50,11 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
         folder = RunFolder(plan.out) if plan.out else None
         if folder and plan.resume and distributed.on_rank_zero(folder.holds_run):
             _claim(folder, held, run_log)
+            if not Checkpoints(folder.checkpoints).steps():
+                raise ZooError(
+                    f"{folder.path} has no checkpoint, so it cannot go on exactly. Start a new run from its "
+                    "weights, with --load."
+                )
             launch = _Launch(plan, placement, storage.read_json(folder.split))
         else:
             launch = _Launch(plan, placement, None)

@@ -47,7 +47,7 @@ def parsed(field: FieldInfo, entry: str, text: str) -> Any:
         return _first_that_fits(field, [{entry: reading} for reading in readings], f"{entry}={text}")
     bare = text[1:-1] if text[:1] + text[-1:] in ("[]", "()") else text
     items = [item.strip() for item in bare.split(",") if item.strip()]
-    whole = [[text]] if os.path.exists(text) else []  # a path may hold a comma
+    whole = [[text]] if "=" in bare or os.path.exists(text) else []  # a rule, URL or path may hold a comma
     lists = [*whole, [next(_readings(item)) for item in items], items]
     return _first_that_fits(field, [*readings, *lists], text)
 

@@ -1,7 +1,7 @@
 """One training step: from a task's Updates to changed weights."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import closing
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from zoo_trainer.devices import Placement
 from zoo_trainer.distributed import world_size
 from zoo_trainer.errors import ZooError, suggest
+from zoo_trainer.exchange import Exchange
 from zoo_trainer.optimizers import Optimizer
 from zoo_trainer.step_values import StepValues
 from zoo_trainer.task import Task, Update
@@ -20,17 +21,32 @@ def _autocast_depth() -> int:
     return torch.autocast_decrement_nesting()
 
 
+def _backward(loss: Tensor, parameters: list[torch.nn.Parameter], update: Update) -> None:
+    try:
+        loss.backward(inputs=parameters)
+    except RuntimeError as error:
+        if "a second time" not in str(error) and "modified by an inplace operation" not in str(error):
+            raise
+        raise ZooError(
+            f"The graph of {', '.join(update.terms)} is used up or out of date. Run the net again after each "
+            "Update that passed through it or changed it, and `detach` what an Update should not reach. "
+            f"PyTorch says: {str(error).split('. ')[0]}."
+        ) from error
+
+
 class Engine:
     def __init__(self, task: Task, placement: Placement) -> None:
         self._task = task
         self._placement = placement
         self.optimizers = {name: Optimizer(name, optim, task) for name, optim in task.optimizers().items()}
         self._scalers: dict[str, torch.GradScaler] = {}
+        self._exchanges: dict[tuple[Optimizer, ...], Exchange] = {}
         # The Updates of an accumulated step so far, each with its own gradients: an optimizer may recur.
         self._window: list[tuple[list[Optimizer], list[Tensor | None]]] = []
         self._has_one_update = type(task).step is Task.step
 
     def rewire(self) -> None:
+        self._exchanges.clear()  # an old one would not sync newly unfrozen parameters
         for optimizer in self.optimizers.values():
             optimizer.rewire(self._task.progress.stage)
         if not any(optimizer.trainable for optimizer in self.optimizers.values()):
@@ -112,13 +128,16 @@ class Engine:
         for parameter, gradient in zip(parameters, held, strict=False):
             parameter.grad = gradient
         scaler = self._scaler(position)
-        with ExitStack() as stack:
-            for exchange in (optimizer.exchange for optimizer in group if optimizer.exchange):
-                # With several Updates, a wrapper would confuse their records of which parameters were used.
-                if not closes_step and self._has_one_update:
-                    stack.enter_context(exchange.no_sync())
-                loss = exchange(loss)
-            (scaler.scale(loss) if scaler else loss).backward(inputs=parameters)
+        scaled = scaler.scale(loss) if scaler else loss
+        if world_size() == 1:
+            _backward(scaled, parameters, update)
+        else:
+            if tuple(group) not in self._exchanges:
+                self._exchanges[tuple(group)] = Exchange(parameters)
+            exchange = self._exchanges[tuple(group)]
+            # Putting off the exchange of an optimizer that recurs would mix up which parameters were used.
+            with exchange.through(scaled, sync=closes_step or not self._has_one_update) as anchored:
+                _backward(anchored, [*parameters, *exchange.extra_inputs], update)
         if closes_step:
             self._step(group, scaler)
         else:

@@ -11,14 +11,14 @@ import torch
 from torch import nn
 
 from zoo_trainer import distributed, storage
-from zoo_trainer.bad_samples import BadSamples
 from zoo_trainer.batches import Piece, Prepared, read_for_training, read_in_order, training_orders
 from zoo_trainer.devices import Placement
 from zoo_trainer.errors import Interrupted, ZooError, suggest
-from zoo_trainer.evaluation import Scores, score
+from zoo_trainer.evaluation import score
 from zoo_trainer.events import Audience, RunInfo, StepInfo, Tracker
 from zoo_trainer.freezing import Freezing
 from zoo_trainer.head_fit import can_fit_head, fit_head
+from zoo_trainer.outcome import explained, summarise
 from zoo_trainer.run_folder import RunFolder
 from zoo_trainer.run_state import RunState
 from zoo_trainer.sampler import Sampler
@@ -52,13 +52,11 @@ class Trainer:
         self.plain_train = Prepared(data.train, task.transform(training=False))
         self.val = Prepared(data.val, task.transform(training=False)) if data.val else None
         self.scored = self.val if task.metrics() else None
-        self.bad_val = BadSamples("validation", len(self.val or ()), self.options.max_bad_share)
         self.sampler = Sampler(data.train, self.options, data.sources)
         self.timeline = Timeline(self.options, self.sampler.epoch_steps)
         task.progress.total_steps = self.timeline.total_steps
         self.freezing = Freezing(task)
-        bad = BadSamples("training", len(self.train), self.options.max_bad_share)
-        self.state = RunState(task, placement, self.timeline, bad)
+        self.state = RunState(task, placement, self.timeline, len(self.train), len(self.val or ()))
         self.state.stages.advance(0)
         self._rewire()
         self._stop_signal = 0
@@ -103,16 +101,12 @@ class Trainer:
             if not resumed:
                 self._initialise(carried_rows)
             with on_stop_signals(self._request_stop):
-                self._write_summary("running")
+                self._write_summary()
                 self._train()
         except BaseException as error:
-            explained = self._explained(error)
-            status = "interrupted" if isinstance(error, Interrupted | KeyboardInterrupt) else "failed"
-            with suppress(storage.WriteFailed):
-                self._end(status, error=str(explained) or type(error).__name__)
-            if explained is error:
-                raise
-            raise explained from error
+            if (told := self._fail(error, resumed)) is not error:
+                raise told from error
+            raise
         return self._end("finished")
 
     def _initialise(self, carried_rows: Mapping[str, list[int]]) -> None:
@@ -120,9 +114,11 @@ class Trainer:
         distributed.on_rank_zero(lambda: self.folder.trim_rows(-1))
         if self.options.head_fit and can_fit_head(self.task):
             self.task.eval()
-            self.state.bad.add(distributed.on_rank_zero(lambda: self._fit_head(carried_rows)))
+            self.state.bad_train.add(distributed.on_rank_zero(lambda: self._fit_head(carried_rows)))
             distributed.broadcast(self.task.state_dict().values())
             self.state.head_fitted = True
+        elif self.options.head_fit:
+            log.info("This model has no linear head to fit on its own, so it goes straight to training.")
         if self.state.average:
             self.state.average.restart()
         if self.options.head_fit or not self.timeline.total_steps:
@@ -160,7 +156,7 @@ class Trainer:
         )
         self.freezing.enter_training_mode()
         with closing(
-            read_for_training(self.train, orders, self.task.collate, self.placement, self.state.bad)
+            read_for_training(self.train, orders, self.task.collate, self.placement, self.state.bad_train)
         ) as stream:
             while not self._is_over():
                 if self.state.stages.advance(self.state.step):
@@ -213,7 +209,7 @@ class Trainer:
         check_finite(means, [name for name in terms if terms[name]], self.state.step + 1)
         for _, _, causes in reports:
             if causes:
-                self.state.bad.add(causes)
+                self.state.bad_train.add(causes)
         if self.state.step == 0:
             known = [*terms, *self.task.loss_weights]
             for name in self.options.loss_weights.keys() - known:
@@ -246,7 +242,7 @@ class Trainer:
         improved = state.scoreboard.best is not None and state.scoreboard.best.step == step
         if over or stop_signal or overdue or improved or due(options.save_every, step):
             self._save()
-            self._write_summary("running")
+            self._write_summary()
         if stop_signal and not over:
             message = f"Stopped and saved at step {step:,}. To go on: {self.folder.resume_command}"
             raise Interrupted(message, stop_signal)
@@ -261,11 +257,11 @@ class Trainer:
             return
         state = self.state
         state.share_buffers()
-        candidates = {"live": score(self.task, self.scored, self.placement, self.bad_val)}
+        candidates = {"live": score(self.task, self.scored, self.placement, state.bad_val)}
         values = dict(candidates["live"].metrics)
         if state.average and state.step:
             with state.average.applied():
-                candidates["ema"] = score(self.task, self.scored, self.placement, self.bad_val)
+                candidates["ema"] = score(self.task, self.scored, self.placement, state.bad_val)
             values |= {f"ema_{name}": value for name, value in candidates["ema"].metrics.items()}
         state.scoreboard.record(state.step, candidates, competing=not state.stages.current.adversarial)
         self._add_row("val", values)
@@ -303,51 +299,29 @@ class Trainer:
     def _request_stop(self, signal_number: int) -> None:
         self._stop_signal = signal_number
 
-    def _explained(self, error: BaseException) -> BaseException:
-        """The error, with what is left on disk."""
-        if self.saver.saved_step is None or not isinstance(error, Diverged | storage.WriteFailed):
-            return error
-        intact = f"The last good checkpoint, of step {self.saver.saved_step:,}, is intact."
-        if isinstance(error, Diverged):
-            return Diverged(f"{error} {intact} Try a lower --lr, or --set clip_norm=1.")
-        return storage.WriteFailed(f"{error} {intact} Make room, then: {self.folder.resume_command}")
+    def _write_summary(self) -> None:
+        summary = summarise(self.state, "running", self.metadata)
+        distributed.on_rank_zero(lambda: storage.write_json(self.folder.summary, summary, indent=2))
 
-    def _summary(self, status: str) -> dict[str, Any]:
-        state = self.state
-        result = state.scoreboard.best or state.scoreboard.latest
-        scores = result.scores if result else Scores()
-        return {
-            "status": status,
-            "id": state.id,
-            "model": self.metadata["model"],
-            "step": state.step,
-            "total_steps": self.timeline.total_steps,
-            "seconds": round(state.seconds, 3),
-            "stopped_early": status == "finished" and state.step < self.timeline.total_steps,
-            "main_metric": self.task.main_metric,
-            "metrics": scores.metrics,
-            "best": dict(zip(("step", "weights"), state.kept, strict=True)),
-            "samples": scores.samples,
-            "protocols": scores.protocols,
-            "versions": self.metadata["versions"],
-            "bad_samples": state.bad.causes | self.bad_val.causes,
-            "loads": state.loads,
-            "details": scores.details,
-        }
-
-    def _write_summary(self, status: str) -> None:
-        distributed.on_rank_zero(lambda: storage.write_json(self.folder.summary, self._summary(status), 2))
+    def _fail(self, error: BaseException, resumed: bool) -> BaseException:
+        told = explained(error, self.folder, self.saver.saved_step)
+        stopped = isinstance(error, Interrupted | KeyboardInterrupt)
+        with suppress(storage.WriteFailed):
+            self._end("interrupted" if stopped else "failed", error=str(told) or type(told).__name__)
+        # A run that could not take its first step has nothing to lose, and its folder can be used again.
+        learnt = resumed or self.state.step or self.state.head_fitted
+        if not (learnt or stopped or isinstance(error, Diverged | storage.WriteFailed) or distributed.rank()):
+            self.folder.discard_weights()
+        return told
 
     def _end(self, status: str, **more: str) -> dict[str, Any]:
         """Uses no collective, since another rank may be gone."""
-        summary = {"format_version": storage.FORMAT_VERSION, **self._summary(status), **more}
-        if summary["bad_samples"]:
-            log.warning(
-                f"{len(summary['bad_samples']):,} unreadable samples were skipped; summary.json lists them."
-            )
+        summary = summarise(self.state, status, self.metadata) | more
+        if count := len(summary["bad_samples"]):
+            log.warning(f"Unreadable samples that were skipped: {count:,}. summary.json lists them.")
         try:
             if distributed.rank() == 0:
-                storage.write_json(self.folder.summary, summary, 2)
+                storage.write_json(self.folder.summary, summary, indent=2)
         finally:
             self.audience.tell("on_end", summary)
         return summary

@@ -1,31 +1,18 @@
-"""One of a task's optimizers: its parameter groups, rate, state and gradient exchange."""
+"""One of a task's optimizers: its parameter groups, rate and state."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
-from zoo_trainer.distributed import world_size
 from zoo_trainer.errors import ZooError
 from zoo_trainer.globs import select
 from zoo_trainer.schedules import batch_factor, check_schedule, rate_factor
 from zoo_trainer.task import Optim, Task
 from zoo_trainer.timeline import Timeline
-
-
-class _Anchor(nn.Module):
-    """Lets DistributedDataParallel average the gradients of just these parameters."""
-
-    def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
-        super().__init__()
-        self.held = nn.ParameterList(parameters)
-
-    def forward(self, loss: Tensor) -> Tensor:
-        return loss
 
 
 def _parameters_of(declared: Optim) -> list[nn.Parameter]:
@@ -84,7 +71,6 @@ class Optimizer:
         )
         self.rate = 0.0
         self.trainable: list[nn.Parameter] = []
-        self.exchange: DistributedDataParallel | None = None
 
     def _build(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
         options = self.options
@@ -98,12 +84,9 @@ class Optimizer:
         return kind(groups, 1.0, options.betas, options.eps, fused=fused or None)
 
     def rewire(self, stage: str) -> None:
-        """Take up the parameters that train in `stage`. An old wrapper would not sync newly unfrozen ones."""
+        """Take up the parameters that train in `stage`."""
         active = self.declared.stage in ("", stage)
         self.trainable = [parameter for parameter in self.parameters if active and parameter.requires_grad]
-        self.exchange = None
-        if self.trainable and world_size() > 1:
-            self.exchange = DistributedDataParallel(_Anchor(self.trainable), find_unused_parameters=True)
 
     def set_rate(self, timeline: Timeline, step: int, span: int, plateaus: int, batch_size: int) -> None:
         own = self.declared.schedule

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -43,6 +44,11 @@ class RunFolder:
     def holds_run(self) -> bool:
         """A job that was killed before its first checkpoint has begun a run, but has nothing to lose."""
         return self.model.exists() or self.last.exists() or any(self.checkpoints.glob("step-*"))
+
+    def discard_weights(self) -> None:
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        for path in (self.model, self.last):
+            path.unlink(missing_ok=True)
 
     def add_row(self, row: Mapping[str, Any]) -> None:
         with storage.writing(self.metrics), self.metrics.open("a") as file:

@@ -27,7 +27,9 @@ log = logging.getLogger("zoo")
 class RunState:
     """The position in the data, the rates and all randomness follow from `step`, so they need no saving."""
 
-    def __init__(self, task: Task, placement: Placement, timeline: Timeline, bad: BadSamples) -> None:
+    def __init__(
+        self, task: Task, placement: Placement, timeline: Timeline, train_size: int, val_size: int
+    ) -> None:
         self.task = task
         self.placement = placement
         self.timeline = timeline
@@ -36,7 +38,8 @@ class RunState:
         self.seconds = 0.0
         self.loads: list[Any] = []
         self.head_fitted = False
-        self.bad = bad
+        self.bad_train = BadSamples("training", train_size, task.options.max_bad_share)
+        self.bad_val = BadSamples("validation", val_size, task.options.max_bad_share)
         self.unlogged = WeightedMeans()
         self.stages = Stages(task, timeline)
         self.engine = Engine(task, placement)
@@ -74,7 +77,7 @@ class RunState:
             "seconds": self.seconds,
             "loads": self.loads,
             "head_fitted": self.head_fitted,
-            "bad_samples": self.bad.causes,
+            "bad_samples": {"train": self.bad_train.causes, "val": self.bad_val.causes},
             "unlogged": self.unlogged.sums,
             "hardware": self._hardware(),
             "stages": self.stages.state_dict(),
@@ -90,7 +93,8 @@ class RunState:
     def restore(self, saved: Mapping[str, Any]) -> None:
         self.id, self.step, self.seconds = saved["id"], saved["step"], saved["seconds"]
         self.loads, self.head_fitted = saved["loads"], saved["head_fitted"]
-        self.bad.causes, self.unlogged.sums = saved["bad_samples"], saved["unlogged"]
+        self.bad_train.causes, self.bad_val.causes = (saved["bad_samples"][side] for side in ("train", "val"))
+        self.unlogged.sums = saved["unlogged"]
         self.stages.load_state_dict(saved["stages"])  # first, since entering a stage may change weights
         self.scoreboard.load_state_dict(saved["scoreboard"])
         try:

@@ -1,6 +1,7 @@
 """Which stage a run is in."""
 
 from zoo_trainer.errors import ZooError
+from zoo_trainer.seeding import derive_seed, seed_globals
 from zoo_trainer.task import Stage, Task
 from zoo_trainer.timeline import Timeline
 
@@ -47,4 +48,5 @@ class Stages:
         self._starts[self._entered] = step
         self._entered += 1
         self._task.progress.stage = self.current.name
+        seed_globals(derive_seed(self._task.options.seed, "stage", self._entered), self._task.device)
         self._task.enter_stage(self.current.name)
