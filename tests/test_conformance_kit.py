@@ -99,6 +99,11 @@ FAULTS = [
     ("options", "limit of the recipe paper.*no None", {"recipes": {"paper": {"limit": None}}}),
     ("sample", "Return the Path", {"source": "sample = classmethod(lambda cls, folder: None)"}),
     ("sample", "its own sample", {"source": "recognises = classmethod(lambda cls, path: False)"}),
+    (
+        "sample",
+        "Seed its generator",
+        {"source": "sample = classmethod(lambda cls, f: (f / 'x').write_bytes(random.randbytes(9)) and f)"},
+    ),
     ("sample", "not tuples", {"source": "def facts(self): return dict(classes=('a', 'b'))"}),
     ("loss", "not finite|nan", {"task": "def loss(self, b): return dict(error=(-self.error(b)).log())"}),
     ("loss", "did not lower the loss", {"defaults": {"lr": 0}}),

@@ -73,12 +73,13 @@ class Transfer:
 
     def _attempt(self) -> None:
         offset = self._offset()
+        total: int | None
         with self._open(offset) as response:
             if response.status == 206:
                 total = self._total_of_range(response, offset)
                 self.continued = True
             else:
-                offset, total = 0, response.length
+                total = response.length
                 self.discard()
                 self._version.write_text(_version_of(response), "latin-1")
             with self.partial.open("ab") as file:

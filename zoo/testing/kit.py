@@ -64,7 +64,7 @@ class Conformance:
             raise ZooError(f"There is no check named '{check}'. Choose from {', '.join(CHECKS)}.")
         started = time.perf_counter()
         status: Literal["passed", "failed", "skipped", "blocked"]
-        failure = None
+        failure: Exception | None = None
         try:
             with self._apart():
                 status, message = (
@@ -75,8 +75,8 @@ class Conformance:
             status, message = "skipped", str(reason)
         except Blocked as blocker:
             status, message = "blocked", f"mend `{blocker}` first"
-            if blocker.args[0] == check and isinstance(failure := blocker.__cause__, Exception):
-                status, message = "failed", explain(failure)
+            if blocker.args[0] == check and isinstance(cause := blocker.__cause__, Exception):
+                status, message, failure = "failed", explain(cause), cause
         except Exception as error:
             status, message, failure = "failed", explain(error), error
         return Finding(self.model, check, status, message, time.perf_counter() - started, failure)

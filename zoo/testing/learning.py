@@ -12,6 +12,7 @@ from zoo_trainer.errors import listing
 from zoo_trainer.freezing import Freezing
 from zoo_trainer.seeding import seed_globals
 from zoo_trainer.task import Task
+from zoo_trainer.task_state import write_state
 
 
 def check_loss(trial: Trial) -> str:
@@ -56,8 +57,7 @@ def _terms(task: Task, start: StageStart, weights: dict[str, Tensor]) -> dict[st
     """The mean of each weighted term over the stage's first batches, with no update."""
     values = defaultdict(list)
     task.load_state_dict(weights, strict=False)
-    for name, state in copy.deepcopy(start.state).items():
-        setattr(task, name, state)
+    write_state(task, copy.deepcopy(start.state))
     Freezing(task).enter_training_mode()
     for number, batch in enumerate(start.batches):
         task.progress = copy.copy(start.progress)

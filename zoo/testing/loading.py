@@ -7,8 +7,10 @@ from pathlib import Path
 from zoo.assembly import Assembly, assemble, open_sources
 from zoo.config import Resolved
 from zoo.data import DataSource
+from zoo.testing.compare import differences
 from zoo.testing.trial import Trial
 from zoo.testing.verdicts import Fault, explain
+from zoo_trainer.errors import listing
 
 
 def written_sample(source: type[DataSource], folder: Path) -> Path:
@@ -35,7 +37,19 @@ def assembled_sample(resolved: Resolved) -> Assembly:
     return assembly
 
 
+def _contents(folder: Path) -> dict[Path, bytes]:
+    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
 def check_sample(trial: Trial) -> str:
+    _ = trial.sample
+    first, again = trial.folder / "sample", trial.new_folder("sample-again")
+    trial.source_class.sample(again)
+    if changed := list(differences(_contents(first), _contents(again))):
+        raise Fault(
+            f"The sample differs from call to call ({listing(changed, 3)}), so a run without --data could "
+            "not resume. Seed its generator, and write no time or absolute path."
+        )
     return ", ".join(f"{len(split.samples):,} {name}" for name, split in trial.assembly.splits.items())
 
 

@@ -11,7 +11,7 @@ from zoo import building, config, launcher
 from zoo.testing.compare import differences
 from zoo.testing.trial import Trial, checkpoints_only
 from zoo.testing.verdicts import Fault
-from zoo.testing.watch import Watch
+from zoo.testing.watch import Watch, declared_state
 from zoo_trainer.distributed import gather
 from zoo_trainer.errors import listing
 from zoo_trainer.task import Update
@@ -53,6 +53,11 @@ def _train(model: str, sample: Any, out: Any, arguments: dict[str, Any]) -> zoo.
         return zoo.train(model, sample, out=out, **arguments)
 
 
+def _unequal(values: dict[str, Any]) -> list[str]:
+    first, second = gather(values)
+    return list(differences(first, second))
+
+
 class _Lockstep(Watch):
     """Compares the ranks at every Update, so that a disagreement is named before it can become a hang."""
 
@@ -66,8 +71,8 @@ class _Lockstep(Watch):
             )
         if update is not None:
             return
-        task = self.task
-        if unequal := list(differences(*gather({name: getattr(task, name) for name in task.shared_state}))):
+        task, state = self.task, declared_state(self.task)
+        if unequal := _unequal({name: state[name] for name in task.shared_state}):
             raise Fault(
                 f"After step {step} the ranks disagree on the shared state {listing(unequal)}. Compute it "
                 "from `self.mean_over_ranks(...)`, or list it under `rank_state`."
@@ -76,7 +81,7 @@ class _Lockstep(Watch):
             name: zlib.crc32(parameter.detach().contiguous().view(-1).view(torch.uint8).numpy().data)
             for name, parameter in task.named_parameters()
         }
-        if unequal := list(differences(*gather(checksums))):
+        if unequal := _unequal(checksums):
             raise Fault(
                 f"After step {step} the ranks hold different {listing(unequal)}. Change parameters only "
                 "through an Update, or alike on every rank: each has its own batch and random numbers."

@@ -20,6 +20,7 @@ from zoo_trainer.checkpoints import Checkpoints
 from zoo_trainer.events import StepInfo, Tracker
 from zoo_trainer.run_folder import RunFolder
 from zoo_trainer.task import Task
+from zoo_trainer.task_state import write_state
 
 T = TypeVar("T")
 
@@ -183,8 +184,7 @@ class Training(Tracker):
         finally:
             self.task.progress = progress
             self.task.load_state_dict(self.weights, strict=False)
-            for name, value in copy.deepcopy(self.state).items():
-                setattr(self.task, name, value)
+            write_state(self.task, copy.deepcopy(self.state))
 
 
 @contextmanager

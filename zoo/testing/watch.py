@@ -12,7 +12,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from zoo_trainer.devices import map_tensors
 from zoo_trainer.task import Progress, Task, Update
+from zoo_trainer.task_state import read_state
 
 _BATCHES_KEPT = 3
 
@@ -22,7 +24,8 @@ def weights_of(task: Task) -> dict[str, Tensor]:
 
 
 def declared_state(task: Task) -> dict[str, Any]:
-    return copy.deepcopy({name: getattr(task, name) for name in (*task.shared_state, *task.rank_state)})
+    state = read_state(task, [*task.shared_state, *task.rank_state])
+    return copy.deepcopy(map_tensors(state, Tensor.detach))
 
 
 def plain_attributes(task: Task) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import random
 import re
+import unicodedata
 
 import zoo
 
@@ -9,7 +10,7 @@ TOPICS = {"weather": "rain wind snow cloud", "food": "soup bread salt plum", "sp
 
 
 def words_of(text):
-    return re.findall(r"\w+", text.casefold())
+    return re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold())
 
 
 class TaggedLines(zoo.DataSource):
