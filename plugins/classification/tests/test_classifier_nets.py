@@ -154,3 +154,17 @@ def test_a_transformer_loads_at_another_image_size():
 def test_an_unknown_net_gets_near_matches():
     with pytest.raises(ZooError, match="Did you mean convnext_tiny"):
         classifier("convnext_tini")
+
+
+def test_images_too_small_for_a_net_get_a_size_that_works():
+    with torch.device("meta"), pytest.raises(ZooError, match=r"too small for inception_v3.*image_size=299"):
+        classifier("inception_v3")(torch.empty(2, 3, 32, 32))
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [["fc"], ["head.fc", "head.pre_logits.fc"], ["head.fc2", "head.fc1"], ["classifier", "conv_head"]],
+)
+def test_a_bare_file_s_class_count_is_read_from_its_last_layer(layers):
+    tensors = {f"model.{name}.weight": torch.ones(7 + index, 4) for index, name in enumerate(layers)}
+    assert Classifier.interpret(Weights("bare.pth", tensors)).facts == {"unnamed_classes": 7}

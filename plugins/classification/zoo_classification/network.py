@@ -37,7 +37,7 @@ def head_names(config: dict[str, Any]) -> list[str]:
 def build(options: ClassifierOptions, classes: int) -> nn.Module:
     if loading := sorted(filter(_LOADER_ARGUMENT.match, options.timm_args)):
         raise ZooError(f"timm_args cannot hold {', '.join(loading)}. Give weights with --load.")
-    arguments = options.timm_args | {"num_classes": classes, "in_chans": options.channels}
+    arguments: dict[str, Any] = options.timm_args | {"num_classes": classes, "in_chans": options.channels}
     if options.dropout or options.architecture.startswith("legacy_se"):  # these drop a fifth unless told
         arguments["drop_rate"] = options.dropout
     if options.drop_path:

@@ -2,19 +2,20 @@
 
 import dataclasses
 import logging
-from typing import Any, get_args
+import re
+from typing import Any
 
 from timm.data import ImageNetInfo, infer_imagenet_subset
 from torch import Tensor
 
 from zoo import Facts, Weights, ZooError
 from zoo_classification.network import head_names, published_config
-from zoo_classification.options import Interpolation
 from zoo_classification.recognition import architecture_of, with_timm_names
 
 log = logging.getLogger("zoo")
 
-_USUAL_HEADS = ("fc", "head", "head.fc", "head.linear", "classifier", "classif", "last_linear")
+_USUAL_HEADS = ["fc", "head.fc", "classif", "last_linear"]
+_IN_A_HEAD = re.compile(r"(^|\.)(heads?|classifier)\..*weight$")
 _ANY_COUNT = 1000  # for weights with no head; the loader will say what they lack
 _STRIDE_SWITCHES = ("downsample_in_first_stage", "downsample_in_bottleneck")  # of transformers
 _OUR_OWN_ARGUMENTS = ("num_classes", "in_chans", "img_size")
@@ -32,13 +33,13 @@ def interpret(weights: Weights) -> Weights:
     weights = dataclasses.replace(weights, tensors=with_timm_names(weights.tensors))
     architecture = architecture_of(weights)
     usual = published_config(architecture) if architecture else {}
-    heads = head_names(usual) or list(_USUAL_HEADS)
+    head = _head(weights.tensors, head_names(usual))
     assumed: list[str] = []
     try:
         stated = preprocessing(_stated_preprocessing(weights.config))
         given = weights.config.get("model_args") or {}
         arguments = {k: v for k, v in given.items() if v is not None and k not in _OUR_OWN_ARGUMENTS}
-        facts = _classes(weights, heads, assumed)
+        facts = _classes(weights, head, assumed)
     except (TypeError, ValueError, KeyError, IndexError, AttributeError) as error:
         raise ZooError(
             f"The settings that come with {weights.name} are not as timm or transformers write them "
@@ -49,7 +50,7 @@ def interpret(weights: Weights) -> Weights:
     stem = _layer(weights.tensors, [str(usual.get("first_conv"))])
     if stem is not None and stem.ndim == 4 and stem.shape[1] == 1:
         options["channels"] = 1
-    if not stated and _layer(weights.tensors, heads) is not None:
+    if not stated and head is not None:
         assumed.append("timm's usual preprocessing for this net")
     if assumed:
         log.info("%s does not say how to use it. Assuming %s.", weights.name, " and ".join(assumed))
@@ -89,8 +90,8 @@ def preprocessing(config: dict[str, Any]) -> dict[str, Any]:
         "crop_mode": config.get("crop_mode"),
         **{key: _per_colour(config[key]) for key in ("mean", "std") if config.get(key)},
     }
-    if config.get("interpolation") in get_args(Interpolation):
-        options["interpolation"] = config["interpolation"]
+    if config.get("interpolation") != "random":  # timm's word for a filter drawn anew in training
+        options["interpolation"] = config.get("interpolation")
     return {key: value for key, value in options.items() if value}
 
 
@@ -99,8 +100,7 @@ def _per_colour(values: Any) -> list[float]:
     return numbers * 3 if len(numbers) == 1 else numbers
 
 
-def _classes(weights: Weights, heads: list[str], assumed: list[str]) -> Facts:
-    head = _layer(weights.tensors, heads)
+def _classes(weights: Weights, head: Tensor | None, assumed: list[str]) -> Facts:
     names = _stated_classes(weights.config)
     count = len(names) if head is None else len(head)
     if names and len(names) != count:
@@ -129,6 +129,16 @@ def _stated_classes(config: dict[str, Any]) -> list[str]:
         return sorted(by_name, key=by_name.__getitem__)
     lists = (config.get(key) for key in ("label_names", "classes", "class_names"))
     return next(([str(name) for name in names] for names in lists if isinstance(names, list)), [])
+
+
+def _head(tensors: dict[str, Tensor], names: list[str]) -> Tensor | None:
+    """Only its size is taken from here: the loader still matches every tensor by name."""
+    if names:
+        return _layer(tensors, names)
+    inner = [name for name, tensor in tensors.items() if _IN_A_HEAD.search(name) and tensor.ndim > 1]
+    if inner and not any(name.endswith("head.fc.weight") for name in inner):
+        return tensors[max(inner)]  # the last of the head's layers
+    return _layer(tensors, _USUAL_HEADS)
 
 
 def _layer(tensors: dict[str, Tensor], modules: list[str]) -> Tensor | None:

@@ -10,7 +10,7 @@ from zoo import Weights
 from zoo_classification import SHORT_NAMES
 
 # Blocks in each stage, the shape of a first-stage 3x3 convolution, and convolutions in a block.
-_RESNETS = {
+_RESNETS: dict[tuple[tuple[int, ...], tuple[int, ...], int], str] = {
     ((2, 2, 2, 2), (64, 64), 2): "resnet18",
     ((3, 4, 6, 3), (64, 64), 2): "resnet34",
     ((3, 4, 6, 3), (64, 64), 3): "resnet50",

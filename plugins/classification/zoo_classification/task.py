@@ -1,6 +1,7 @@
 """An image classifier on any of timm's nets."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ Batch = tuple[Tensor, Tensor]
 _THUMBNAIL = 64  # px; images up to this side are mostly digits, signs or icons, framed tightly
 _STRIDE = 32
 _SHOWN = 24
+_RAN_OUT_OF_PIXELS = re.compile("greater than actual input size|Output size is too small")
 _FALLBACKS: dict[str, Any] = {  # for a net of which timm knows no weights
     "image_size": 224,
     "mean": IMAGENET_DEFAULT_MEAN,
@@ -43,7 +45,7 @@ class Classifier(Task):
         self.multi_label = bool(facts.get("multi_label"))
         self.main_metric = "map" if self.multi_label else "top1"
         self.net = network.build(options, len(self.classes))
-        config: Any = self.net.pretrained_cfg
+        config = network.published_config(options.architecture)
         self.heads = {f"net.{name}": "classes" for name in network.head_names(config)}
         if isinstance(config.get("first_conv"), str):
             self.first_conv = f"net.{config['first_conv']}"
@@ -71,7 +73,16 @@ class Classifier(Task):
         return Preparation(self.options, self.facts, training)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.net(images)
+        try:
+            return self.net(images)
+        except RuntimeError as error:
+            if not _RAN_OUT_OF_PIXELS.search(str(error)):
+                raise
+            usual = network.published_config(self.options.architecture)["input_size"][-1]
+            raise ZooError(
+                f"Images of {images.shape[-1]} px are too small for {self.options.architecture}. "
+                f"Give a larger size, such as --set image_size={usual}."
+            ) from error
 
     def criteria(self) -> Mapping[str, Any]:
         loss = BinaryCrossEntropy() if self.multi_label else CrossEntropy(self.options.label_smoothing)
