@@ -217,6 +217,8 @@ def test_roboflow_yolo(tmp_path):
     for path in (root, root / "data.yaml"):
         loaded = Loaded(path)
         assert (loaded.boxes(), loaded.boxes("val")) == (BOXES, {"a": CAT})
+    put(root / "data.yaml", "train: train/images\nval: moved\nnames: [dog, cat]")
+    assert Loaded(root).boxes("val") == {"a": CAT}
 
 
 def test_cvat_darknet_and_labelimg_yolo(tmp_path):

@@ -37,7 +37,7 @@ class YoloSource(BoxSource):
         if not self.declared:
             self.ignore("no YAML or classes.txt names the classes, so they go by number", self.path.name)
 
-        labelled = set()
+        labelled, located = set(), {split for splits in listed.values() for split in splits}
         for text in files.ending(".txt"):
             if _CLASS_LIST.search(text):
                 continue
@@ -54,10 +54,12 @@ class YoloSource(BoxSource):
                 for line_number, line in read_lines(text)
                 if not line.startswith("#")
             ]
-            if listed and image not in listed:
+            own_split = split or files.folder_split(image)
+            # Folder names stand in for a split whose path in the YAML leads nowhere.
+            if listed and image not in listed and own_split in ("", *located):
                 self.ignore("labelled images in no listed split, left out", files.relative(image))
                 continue
-            for name in listed.get(image) or [split or files.folder_split(image)]:
+            for name in listed.get(image) or [own_split]:
                 yield Page(image, boxes, text, name, normalised=True)
         # By YOLO's convention, a listed image with no text file shows only background.
         for image, splits in listed.items():
