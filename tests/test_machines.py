@@ -1,4 +1,4 @@
-"""Two torchrun launches on loopback, acting as two machines."""
+"""Whole jobs, as a scheduler starts and ends them. Two torchrun launches act as two machines."""
 
 import os
 import signal
@@ -71,3 +71,23 @@ def test_two_machines_train_lose_a_rank_and_resume(cli, tmp_path):
     assert "resumes from step" in output
     cli(*train, "--devices", 2, "--out", "unbroken")
     assert_same_run(tmp_path / "run", tmp_path / "unbroken")
+
+
+def test_a_signal_to_the_whole_job_saves_before_anything_ends(tmp_path):
+    write_classes(tmp_path / "photos", ["red", "blue"], train=12, val=4)
+    command = ["train", "timm/test_resnet", "--data=photos", "--steps=100000", "--batch-size=8", "--out=run"]
+    job = subprocess.Popen(
+        [sys.executable, "-m", "zoo", *command, "--devices=2", "--workers=1"],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    assert any(line.startswith("step ") for line in iter(job.stderr.readline, ""))
+    os.killpg(job.pid, signal.SIGTERM)
+    output = job.communicate(timeout=120)[1]
+    step = summary(tmp_path / "run")["step"]
+    assert (job.returncode, summary(tmp_path / "run")["status"]) == (143, "interrupted"), output
+    assert f"saved at step {step}. To go on: zoo resume run" in output
+    assert (tmp_path / f"run/checkpoints/step-{step:08d}").is_dir()
+    assert "Traceback" not in output

@@ -82,6 +82,10 @@ def test_a_run_is_never_overwritten_or_continued_as_another(tmp_path, unbroken):
         train(tmp_path, resume=True, batch_size=4)
     with pytest.raises(zoo.ZooError, match="holds a run of Classifier, not of Gan"):
         train(tmp_path, GAN, resume=True)
+    with pytest.raises(zoo.ZooError, match="other options: load"):
+        train(tmp_path, resume=True, load=unbroken)
+    with pytest.raises(zoo.ZooError, match="has done 6 steps, more than the 4 asked for"):
+        train(tmp_path, resume=True, steps=4)
     assert_same_run(train(tmp_path, resume=True).folder, unbroken)
 
 

@@ -251,3 +251,14 @@ def test_a_stored_config_repeats_its_run(tmp_path):
     assert configs[0] == configs[1]
     assert configs[0].keys() == {"format_version", "model", *ToyOptions.__struct_fields__}
     torch.testing.assert_close(weights(first.folder), weights(again.folder), rtol=0, atol=0)
+
+
+def test_a_class_from_python_brings_its_own_options_and_predicts_without_labels(tmp_path):
+    class Annotated(Classifier):
+        def __init__(self, options: ToyOptions, facts):
+            super().__init__(options, facts)
+
+    run = zoo.train(Annotated, blobs(), out=tmp_path, norm=False, steps=40, batch_size=8, lr=0.05)
+    assert "norm.weight" not in weights(tmp_path)
+    (record,) = zoo.load(Annotated, load=run).predict([(torch.eye(3)[2].view(3, 1, 1).expand(3, 4, 4), None)])
+    assert torch.tensor(record["prediction"]).argmax() == 2

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from zoo import discovery
+from zoo.building import task_class
 from zoo.columns import join, numbered, subset
 from zoo.config import Resolved
 from zoo.data import DataSource
@@ -50,7 +50,7 @@ def facts_of(sources: Sequence[DataSource]) -> Facts:
     return facts
 
 
-def _is_vocabulary(value: Any) -> bool:
+def _is_vocabulary(value: Any) -> TypeGuard[list[str]]:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
@@ -96,8 +96,7 @@ def assemble(
 
 
 def _is_scored(resolved: Resolved) -> bool:
-    target = discovery.import_target(resolved.record)
-    return (target if isinstance(target, type) else type(target)).metrics is not Task.metrics
+    return task_class(resolved).metrics is not Task.metrics
 
 
 def _hold_out(split: Split, source: DataSource, resolved: Resolved, earlier: EarlierRun | None) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ def numbered(count: int, prefix: str) -> Samples:
 def as_list(column: Samples) -> list[Any]:
     if isinstance(column, np.ndarray):
         return column.tolist()
-    if hasattr(column, "__iter__"):
+    if isinstance(column, Iterable):
         return list(column)
     return [column[index] for index in range(len(column))]
 

@@ -79,8 +79,15 @@ def _first_to_recognise(path: Path, records: list[Data], default: Data) -> Data 
                 raise
             log.warning(f"Going on without the data source {record.name}. {error}")
             continue
-        if kind.recognises(path):
-            return record
+        try:
+            if kind.recognises(path):
+                return record
+        except ZooError:  # it knows the layout, and says what is wrong with it
+            raise
+        except Exception as error:
+            log.warning(
+                f"The data source {record.name} failed to look at {path}, and is passed over: {error!r}"
+            )
     return None
 
 

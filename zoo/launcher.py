@@ -26,6 +26,7 @@ T = TypeVar("T")
 # Imported once by the process that the ranks are forked from.
 _PRELOADED = ["torch", "torch._dynamo", "timm", "zoo.running", "zoo.inference"]
 _GRACE_SECONDS = 5  # for the other ranks to report, once one has failed
+_SERVER_GONE = 255  # the exit code that multiprocessing makes up when it cannot ask the fork server
 
 
 def on_devices(work: Callable[[Sequence[Tracker]], T], options: Any, trackers: Sequence[Tracker] = ()) -> T:
@@ -51,7 +52,7 @@ def run_ranks(function: Callable[[], T], count: int, trackers: Sequence[Tracker]
         try:
             with _main_module_hidden(b"__main__" not in job):
                 for rank in range(count):
-                    ranks.start(context, job, _environment(rank, count, Path(scratch)))
+                    ranks.members.append(_Rank(context, job, _environment(rank, count, Path(scratch))))
             with on_stop_signals(ranks.ask_to_stop):
                 return ranks.results()
         finally:
@@ -81,36 +82,57 @@ def _main_module_hidden(hide: bool) -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
+class _Rank:
+    def __init__(self, context: Any, job: bytes, environment: dict[str, str]) -> None:
+        self.line: Connection
+        self.line, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(job, environment, theirs))
+        self.process.start()
+        theirs.close()
+
+    @property
+    def _is_orphan(self) -> bool:
+        """A signal to the whole group ends the fork server, which then reports its ranks as dead too."""
+        return self.process.exitcode == _SERVER_GONE and sys.platform != "win32"
+
+    def is_alive(self) -> bool:
+        return self.send(0) if self._is_orphan else self.process.is_alive()
+
+    def send(self, number: int) -> bool:
+        if self.process.exitcode is not None and not self._is_orphan:
+            return False
+        try:
+            os.kill(self.process.pid, number)
+        except OSError:
+            return False
+        return True
+
+    def end(self, patience: float) -> None:
+        self.process.join(patience)
+        self.send(getattr(signal, "SIGKILL", signal.SIGTERM))
+        self.process.join()
+        self.line.close()
+
+
 class _Ranks:
     def __init__(self, audience: Audience) -> None:
+        self.members: list[_Rank] = []
         self._audience = audience
-        self._processes: list[Any] = []
-        self._lines: list[Connection] = []
         self._results: dict[int, Any] = {}
         self._failures: list[tuple[float, int, BaseException]] = []  # (when, rank, what)
         self._signal = 0
 
-    def start(self, context: Any, job: bytes, environment: dict[str, str]) -> None:
-        ours, theirs = context.Pipe()
-        process = context.Process(target=serve, args=(job, environment, theirs))
-        process.start()
-        theirs.close()
-        self._processes.append(process)
-        self._lines.append(ours)
-
     def ask_to_stop(self, number: int) -> None:
         self._signal = number
-        for process in self._processes:
+        for member in self.members:
             # Not SIGINT: a terminal has sent them one already, and a second means "do not wait".
-            process.terminate()
+            member.send(signal.SIGTERM)
 
     def results(self) -> list[Any]:
-        running, deadline = set(range(len(self._processes))), None
+        running, deadline = set(range(len(self.members))), None
         while running and (deadline is None or time.monotonic() < deadline):
-            # A rank's loaders hold its end of the line open, so only the process shows that it has died.
-            wait(
-                [end for rank in running for end in (self._lines[rank], self._processes[rank].sentinel)], 0.5
-            )
+            # With a time-out, since the loaders of a killed rank hold its end of the line open.
+            wait([self.members[rank].line for rank in running], 0.2)
             running -= {rank for rank in sorted(running) if self._attend(rank)}
             if deadline is None and any(not isinstance(what, Interrupted) for _, _, what in self._failures):
                 deadline = time.monotonic() + _GRACE_SECONDS
@@ -120,16 +142,16 @@ class _Ranks:
 
     def _attend(self, rank: int) -> bool:
         """Handle what a rank has sent. True once it is done."""
-        line, process = self._lines[rank], self._processes[rank]
-        dead = not process.is_alive()
+        member = self.members[rank]
+        dead = not member.is_alive()
         try:
-            while line.poll():
-                kind, *content = pickle.loads(line.recv_bytes())
+            while member.line.poll():
+                kind, *content = pickle.loads(member.line.recv_bytes())
                 if kind == "log":
                     logging.getLogger("zoo").log(*content)
                 elif kind == "event":
                     self._audience.tell(*content)
-                    line.send(self._audience.stop_signal)
+                    member.line.send(self._audience.stop_signal)
                 elif kind == "result":
                     self._results[rank] = content[0]
                     return True
@@ -137,18 +159,16 @@ class _Ranks:
                     self._failures.append((content[0], rank, content[1]))
                     return True
         except (EOFError, OSError):
-            process.join(_GRACE_SECONDS)
+            member.process.join(_GRACE_SECONDS)
             dead = True
         if dead:
-            self._failures.append((0.0, rank, self._death(rank, process.exitcode or 0)))
+            self._failures.append((0.0, rank, self._death(rank, member.process.exitcode or 0)))
         return dead
 
     def _death(self, rank: int, code: int) -> ZooError:
         if self._signal:
-            return Interrupted("Stopped before training had begun.", self._signal)
-        how = (
-            f"was killed by {signal.Signals(-code).name}" if code < 0 else f"ended with the exit code {code}"
-        )
+            return Interrupted("Stopped without saving.", self._signal)
+        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"ended with exit code {code}"
         memory = " The system may have run out of memory." if code == -9 else ""
         return ZooError(f"Rank {rank} {how}.{memory} Its run can be resumed from the last checkpoint.")
 
@@ -160,9 +180,5 @@ class _Ranks:
         return error
 
     def end(self) -> None:
-        for process in self._processes:
-            process.join(0 if self._failures or len(self._results) < len(self._processes) else _GRACE_SECONDS)
-            process.kill()
-            process.join()
-        for line in self._lines:
-            line.close()
+        for member in self.members:
+            member.end(_GRACE_SECONDS if len(self._results) == len(self.members) else 0)

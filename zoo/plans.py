@@ -139,12 +139,11 @@ def _plan_requeue(folder: RunFolder, model: Any, arguments: Mapping[str, Any]) -
     model = name if model is None else model
     before = config.restore(model, stored, folder.config)
     by_recipe = asked.record.recipes.get(arguments["recipe"] or "", {}).keys() - set(asked.record.inherits)
+    asked_for = (asked.given.keys() | by_recipe - _RESCUE) - _FREE
     differing = [
         f"{key} ({asked.values[key]!r} now, {before.values[key]!r} then)"
-        for key in sorted(
-            (asked.given.keys() | by_recipe) - _FREE - _RESCUE - {"load"} | asked.given.keys() & _RESCUE
-        )
-        if key in before.values and not _agrees(asked.values[key], before.values[key])
+        for key in sorted(asked_for & before.values.keys())
+        if not _agrees(key, asked.values[key], before.values[key])
     ]
     if differing:
         raise ZooError(
@@ -157,9 +156,13 @@ def _plan_requeue(folder: RunFolder, model: Any, arguments: Mapping[str, Any]) -
     return Plan(_anchored(config.restore(model, stored, folder.config, options=free)), folder.path, True)
 
 
-def _agrees(asked: Any, stored: Any) -> bool:
+def _agrees(key: str, asked: Any, stored: Any) -> bool:
+    if key == "load":  # by name, since the files may have gone or moved with the project
+        return [Path(sources.split_entry(entry)[1]).name for entry in asked] == [
+            Path(sources.split_entry(entry)[1]).name for entry in stored
+        ]
     if isinstance(asked, dict) and isinstance(stored, dict):
-        return all(stored.get(key) == value for key, value in asked.items())
+        return all(stored.get(entry) == value for entry, value in asked.items())
     return asked in ("auto", stored)
 
 

@@ -50,12 +50,17 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
         folder = RunFolder(plan.out) if plan.out else None
         if folder and plan.resume and distributed.on_rank_zero(folder.holds_run):
             _claim(folder, held, run_log)
-            if not Checkpoints(folder.checkpoints).steps():
+            if not (saved := Checkpoints(folder.checkpoints).steps()):
                 raise ZooError(
                     f"{folder.path} has no checkpoint, so it cannot go on exactly. Start a new run from its "
                     "weights, with --load."
                 )
             launch = _Launch(plan, placement, storage.read_json(folder.split))
+            if (length := launch.trainer.timeline.total_steps) < saved[-1]:
+                raise ZooError(
+                    f"{folder.path} has done {saved[-1]:,} steps, more than the {length:,} asked for. "
+                    "--steps and --epochs give the length of the whole run."
+                )
         else:
             launch = _Launch(plan, placement, None)
             folder = folder or RunFolder(distributed.on_rank_zero(lambda: _new_folder(plan.resolved.name)))

@@ -1,5 +1,7 @@
 """Tasks and data sets that come straight from Python, with no entry point."""
 
+import inspect
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -20,8 +22,10 @@ def record_for(task: Any) -> Model:
     if not issubclass(kind, Task):
         raise ZooError(f"A model is a name, a zoo.Model or a zoo.Task, and {kind.__name__} is none of them.")
     options = getattr(task, "options", None)
-    if not isinstance(options, Options):
-        return Model(PREFIX + kind.__name__, "", task, api=API_VERSION, data="")
+    if not isinstance(options, Options):  # a class may name its options in the annotation of `__init__`
+        named = inspect.get_annotations(kind.__init__).get("options")
+        named = getattr(sys.modules[kind.__module__], named, None) if isinstance(named, str) else named
+        options = named() if isinstance(named, type) and issubclass(named, Options) else Options()
     plain = type(options)()
     changed = {k: v for k in options.__struct_fields__ if (v := getattr(options, k)) != getattr(plain, k)}
     return Model(

@@ -21,7 +21,7 @@ def map_tensors(value: Any, function: Callable[[Tensor], Tensor]) -> Any:
     if isinstance(value, Tensor):
         return function(value)
     if isinstance(value, nn.utils.rnn.PackedSequence):  # its batch sizes must stay on the CPU
-        return value.to(function(value.data).device)
+        return value.to(device=function(value.data).device)
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return type(value)(*(map_tensors(item, function) for item in value))
     if isinstance(value, list | tuple):

@@ -34,7 +34,7 @@ class Average:
                         continue
                     if id(tensor) not in by_identity:
                         by_identity[id(tensor)] = tensor.detach().clone()
-                        self._followed.append((table, key))  # type: ignore[arg-type]
+                        self._followed.append((table, key))
                         self._averages.append(by_identity[id(tensor)])
                     self.weights[name] = by_identity[id(tensor)]
         self._floats = [i for i, average in enumerate(self._averages) if average.is_floating_point()]

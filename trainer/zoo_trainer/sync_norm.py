@@ -72,7 +72,7 @@ def synchronise_norms(network: nn.Module) -> None:
             with _Redirect():
                 return plain(*args, **kwargs)
 
-        norm.forward = forward  # type: ignore[method-assign]
+        norm.forward = forward
 
     for module in network.modules():
         if isinstance(module, _BatchNorm):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.utils.data import default_collate
+from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from zoo_trainer.distributed import mean_over_ranks
 from zoo_trainer.metric import Metric
@@ -67,6 +67,10 @@ class Progress:
     closes_step: bool = True  # False for all but the last piece of an accumulated batch
 
 
+# As torch's default, but a missing label, as in `predict`, stays None.
+_COLLATORS: dict[Any, Any] = {**default_collate_fn_map, type(None): lambda batch, **_: None}
+
+
 def _unchanged(sample: Any) -> Any:
     return sample
 
@@ -117,8 +121,8 @@ class Task(nn.Module):
 
     @staticmethod
     def collate(samples: list[Any]) -> Any:
-        """Join prepared samples into a batch: tensors in any nesting of tuples, lists, dicts, dataclasses."""
-        return default_collate(samples)
+        """Join prepared samples into a batch: tensors in any nesting of tuples, lists and dicts."""
+        return collate(samples, collate_fn_map=_COLLATORS)
 
     # Training
 
