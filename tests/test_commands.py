@@ -176,7 +176,7 @@ def test_the_closing_summary_gives_commands_that_work(cli):
     predict, evaluate = (
         shlex.split(line)[1:] for line in outcome.out.splitlines() if line.startswith("  zoo ")
     )
-    assert "plus" in cli(*predict[:-1], "--text", "2").out
+    assert "plus" in cli(*predict[:-1], "2").out
     assert "8 samples" in cli(*evaluate).out
 
 

@@ -97,6 +97,7 @@ def test_from_wheels(dist, tmp_path):
     small = ("--steps", 1, "--batch-size", 4, "--set", "image_size=16", "--set", "ema=false")
     trained = venv.zoo("train", "resnet18", *small, "--out", "run", cwd=tmp_path, env=OFFLINE)
     assert "top1" in trained.stdout and "Fashion-MNIST" in trained.stderr
+    assert "zoo predict run INPUT..." in trained.stdout
     assert "Warning" not in trained.stderr and (tmp_path / "run/report.html").is_file()
     Image.new("RGB", (40, 30)).save(tmp_path / "photo.jpg")
     predicted = venv.zoo("predict", "run/model.safetensors", "photo.jpg", "--json", cwd=tmp_path, env=OFFLINE)

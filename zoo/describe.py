@@ -126,6 +126,14 @@ def model_info(name: str, *, settings: Sequence[str] = (), finetune: bool = Fals
     }
 
 
+def takes_files(model: str) -> bool:
+    """Whether the model's own data source predicts on files, and not on text alone. This imports it."""
+    record = discovery.find_model(model)
+    return not record.data or bool(
+        discovery.import_target(discovery.find_data(record.data, beside=record)).suffixes
+    )
+
+
 def common_options() -> list[dict[str, Any]]:
     """The options that every model has."""
     defaults = msgspec.to_builtins(Options())

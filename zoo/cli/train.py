@@ -98,6 +98,8 @@ def _follow(start: Callable[..., "zoo.Run"], **arguments: Any) -> None:
 
 
 def _show_ending(run: "zoo.Run") -> None:
+    from zoo.describe import takes_files
+
     folder = run.folder.absolute()
     if folder.is_relative_to(Path.cwd()):
         folder = folder.relative_to(Path.cwd())
@@ -109,6 +111,8 @@ def _show_ending(run: "zoo.Run") -> None:
     rows += [(name, folder / file) for name, file in _FILES.items() if (folder / file).exists()]
     console.table(rows, indent="  ")
     console.heading("Next")
-    console.result(f"  zoo predict {word} INPUT...")
+    console.result(
+        f"  zoo predict {word} {'INPUT...' if takes_files(run.summary['model']) else '--text TEXT'}"
+    )
     if run.metrics:
         console.result(f"  zoo eval {word}")
