@@ -96,6 +96,17 @@ def test_a_run_remembers_which_package_it_meant(cli, site):
     assert "toy-package:toy after 2 steps" in cli("resume", "run", "--steps", 2).out
 
 
+def test_a_run_from_before_a_clash_can_still_be_used(cli, site):
+    add_toy(site)
+    cli("train", "toy", "--steps", 1, "--out", "run")
+    site.add_model("rival-nets", "toy")
+    assert "toy-package:toy" in cli("resume", "run", "--steps", 2, fails=True).err
+    config = Path("run/config.toml")
+    config.write_text(config.read_text().replace('model = "toy"', 'model = "toy-package:toy"'))
+    assert "label" in cli("predict", "toy-package:toy", "--load", "run", "--text", "1", "--json").json
+    assert "after 2 steps" in cli("resume", "run", "--steps", 2).out
+
+
 def test_a_plugin_that_prints_on_import_leaves_json_whole(cli, site):
     site.add_model("chatty", "parrot", before="print('hello')")
     assert "parrot" in listed(cli)
