@@ -72,7 +72,7 @@ def test_a_perfect_prediction_costs_a_thousandth_an_element(build, name):
     high = torch.zeros(options.frames, 3, side, side, dtype=torch.uint8)
     task.generator.forward = lambda low: high.expand(options.batch_size, *high.shape) / 255
     terms = task.loss([Example(high[::2], high)] * options.batch_size)
-    loss = task.weight_of("pixels") * terms["pixels"].item()
+    loss = sum(task.weight_of(name) * term.item() for name, term in terms.items())
     assert loss == pytest.approx(0.001 * options.batch_size * high.numel(), rel=1e-4)
 
 

@@ -1,6 +1,6 @@
 """Video super-resolution, frame interpolation and SDR to HDR for zoo. These records import no torch."""
 
-from zoo import Data, Model
+from zoo import Data, Loss, Model
 from zoo_video_sr import options, recipes
 
 VIDEOS = Data(
@@ -45,6 +45,14 @@ HDR_MAT = Data(
     kind="sdr-hdr-pairs",
     options=options.MatOptions,
     priority=2,
+)
+
+FRAME_RMS = Loss(
+    "frame-rms",
+    "The mean over frames of each one's root mean square error.",
+    "zoo_video_sr.frame_loss:FrameRms",
+    api=1,
+    kind="regression",
 )
 
 # Cutting footage alike keeps a run's validation frames out of the next one's training.

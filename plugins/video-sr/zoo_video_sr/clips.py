@@ -1,6 +1,6 @@
 """The raw samples of this plugin's two kinds of data. They read no pixel until a task asks for a box."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -98,8 +98,11 @@ class Pair:
     def ratio(self) -> int:
         return 1 if self.sdr is None else self.size[0] // self.sdr.shape[1]
 
-    def read(self, box: Box) -> tuple[Tensor, Tensor]:
-        """SDR and HDR YUV (1, 3, H, W) in 0..1, for a box in HDR pixels that `ratio` divides."""
+    def read(self, box: Box, tint: Callable[[Tensor], Tensor] | None = None) -> tuple[Tensor, Tensor]:
+        """SDR and HDR YUV (1, 3, H, W) in 0..1, for a box in HDR pixels that `ratio` divides.
+
+        `tint` changes the RGB from which HDR is derived. A real HDR frame cannot follow it, and ignores it.
+        """
         span = self.index, self.index + 1
         hdr = None if self.hdr is None else read_box(self.hdr, *span, box) / HDR.peak
         if self.sdr is None:
@@ -107,5 +110,6 @@ class Pair:
             return SDR.encode(to_codes(hdr_to_sdr(hdr, self.peak_nits)) / 255), hdr
         sdr = read_box(self.sdr, *span, Box(*(side // self.ratio for side in box))) / 255
         if hdr is None:
+            sdr = tint(sdr) if tint else sdr
             hdr = sdr_to_hdr(sdr, self.peak_nits)
         return sdr if self.sdr_is_yuv else SDR.encode(sdr), hdr

@@ -91,7 +91,11 @@ class RandomCrop:
         return [last - abs(time % max(2 * last, 1) - last) for time in range(self.frames)]
 
     def _drifting(self, clip: Clip, time: int, box: Box) -> Tensor:
-        path = np.floor(np.random.uniform(-3.5, 4.5, (self.frames, 2))).astype(int).cumsum(0)
+        if self.stride == 1:
+            steps = np.floor(np.random.uniform(-3.5, 4.5, (self.frames, 2))).astype(int)
+        else:  # frames between the inputs can be guessed only if the motion is steady
+            steps = np.random.randint(-self.scale, self.scale + 1, (1, 2)).repeat(self.frames, 0)
+        path = steps.cumsum(0)
         reach = int(np.abs(path).max())
         (still,) = clip.read([time], box.grown(reach))
         return torch.stack([still[:, y : y + box.height, x : x + box.width] for y, x in path + reach])
@@ -104,6 +108,7 @@ class PairCrop:
     scale: int
     crop: int = 0
     flip: bool = False
+    recolour: float = 0.0
     limit: int = 0
 
     def __call__(self, pair: Pair) -> Example:
@@ -113,8 +118,14 @@ class PairCrop:
             box = random_box(pair.size, self.crop * step, pair.ratio).grown(margin * step)
         else:
             margin, box = 0, whole_box(pair.size, step, self.limit)
-        sdr, hdr = pair.read(box)
+        sdr, hdr = pair.read(box, _tinted if random.random() < self.recolour else None)
         low = to_codes(trim(reduce_bicubic(sdr, step // pair.ratio), margin))
         high = to_codes(trim(reduce_bicubic(hdr, step // self.scale), margin * self.scale), HDR.peak)
         flips = [dim for dim in (-2, -1) if self.flip and random.random() < 0.5]
         return Example(low.flip(flips), high.flip(flips), pair.scene)
+
+
+def _tinted(rgb: Tensor) -> Tensor:
+    """Other hues, and stronger ones: one video shows few of the colours that a model must convert."""
+    grey = rgb.mean(1, keepdim=True)
+    return (grey.lerp(rgb[:, random.sample(range(3), 3)], random.uniform(1, 3))).clamp(0, 1)

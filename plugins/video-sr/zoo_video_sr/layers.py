@@ -44,3 +44,15 @@ def relay(conv: nn.Conv2d, gain: float = 1.0, sources: tuple[int, ...] = (0,), t
     centre = conv.weight.shape[-1] // 2
     for source in sources:
         conv.weight[target : target + 3, source : source + 3, centre, centre] = gain * torch.eye(3)
+
+
+@torch.no_grad()
+def see_edges(conv: nn.Conv2d, gain: float) -> None:
+    """Draw filters that read only the picture in the first three channels, and ignore its brightness.
+
+    Detail is faint beside brightness, and a net that has to learn to cancel the one starts slowly.
+    """
+    silence(conv)
+    drawn = torch.randn(conv.out_channels, 3, 3, 3) / 3 + torch.randn(conv.out_channels, 1, 3, 3)
+    drawn -= drawn.mean((2, 3), keepdim=True)
+    conv.weight[:, :3] = drawn * gain / 9

@@ -7,7 +7,8 @@ from zoo import DataOptions, Options, about
 Width = Annotated[int, about("Channels of the generator.", ge=4)]
 Blocks = Annotated[int, about("Residual blocks of the generator.", ge=1)]
 Crop = Annotated[int, about("Side of the input crops in training.", ge=8)]
-Recolour = Annotated[float, about("Share of training clips with shuffled colour channels.", ge=0, le=1)]
+Recolour = Annotated[float, about("Share of training samples that get other colours.", ge=0, le=1)]
+Drift = Annotated[float, about("Share of training clips made by moving over one frame.", ge=0, le=1)]
 DiscriminatorWidth = Annotated[int, about("Channels of the discriminator's first layer.", ge=1)]
 Border = Annotated[
     int, about("Input pixels at the edge that get no loss in training and a mirror image after.", ge=0, le=3)
@@ -36,7 +37,7 @@ class FrvsrOptions(RestorerOptions, frozen=True):
     ] = "authors"
     frames: Annotated[int, about("Frames of a training clip.", ge=2)] = 10
     crop: Crop = 32
-    drift: Annotated[float, about("Share of clips made by moving over one frame.", ge=0, le=1)] = 0.3
+    drift: Drift = 0.3
     recolour: Recolour = 0.5
     flow_lr_scale: Annotated[float, about("The flow net's rate, as a share of `lr`.", ge=0)] = 1.0
 
@@ -60,6 +61,7 @@ class SlomoOptions(RestorerOptions, frozen=True):
     frames: Annotated[int, about("Frames of a clip, the made ones included; an odd number.", ge=3)] = 7
     crop: Annotated[int, about("Side of the input crops in training.", ge=8, multiple_of=4)] = 32
     border: Border = 1
+    drift: Drift = 0.1
     recolour: Recolour = 0.5
 
     def __post_init__(self) -> None:
@@ -76,6 +78,7 @@ class JsiOptions(RestorerOptions, frozen=True):
     width: Width = 64
     crop: Crop = 80
     border: Border = 1
+    recolour: Recolour = 0.3
     flip: Annotated[bool, about("Mirror training crops at random.")] = True
 
 

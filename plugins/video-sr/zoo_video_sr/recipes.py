@@ -54,7 +54,7 @@ _RECURRENT_PAPER: Settings = {
 }
 FRVSR = _model(
     {"steps": 50_000, "batch_size": 4, "lr": 2e-4},
-    quick=_RECURRENT_QUICK | {"blocks": 2, "steps": 2000, "batch_size": 8, "lr": 3e-3},
+    quick=_RECURRENT_QUICK | {"blocks": 2, "steps": 2500, "batch_size": 4, "lr": 3e-3},
     paper=_RECURRENT_PAPER | {"steps": 500_000},
     check={"blocks": 1, "flow_width": 2},
 )
@@ -74,31 +74,51 @@ TECOGAN = _model(
     check={"blocks": 1, "flow_width": 2, "discriminator_width": 2, "perceptual_layers": [0], "lr": 1e-3},
 )
 
-_SLOMO_QUICK: Settings = {"width": 8, "offset_groups": 1, "front_blocks": 1, "blocks": 2, "frames": 3}
+_SLOMO_QUICK: Settings = {
+    "width": 8,
+    "offset_groups": 1,
+    "front_blocks": 1,
+    "blocks": 2,
+    "frames": 3,
+    "steps": 700,
+    "batch_size": 4,
+    "losses": {"pixels": "frame-rms"},
+    # The picture passes through every layer, so most must move slowly, and those that find motion fast.
+    "lr_multipliers": {"*offset_conv[12]*": 5, "*offset_conv3*": 50, "*conv_offset_mask": 100},
+}
+_PATCH = 16 * 3 * 128 * 128
 _SLOMO_PAPER: Settings = {
     "steps": 600_000,
     "batch_size": 16,
     "lr": 4e-4,
     "betas": [0.9, 0.99],
-    "border": 0,
     "period": 150_000,
     "lr_floor": 1e-7 / 4e-4,
+    "border": 0,
+    "drift": 0,
     "recolour": 0,
     "segment_frames": 120,
     "val_fraction": 0.005,
-    "loss_weights": {"pixels": 16 * 7 * 3 * 128 * 128},  # the paper sums where we average
+    "loss_weights": {"given": 4 * _PATCH, "between": 3 * _PATCH},  # the paper sums where we average
 }
 ZOOMING_SLOMO = _model(
     {"steps": 50_000, "batch_size": 8, "lr": 2e-4},
-    quick=_SLOMO_QUICK | {"steps": 600, "batch_size": 4, "crop": 16, "lr": 1e-3},
+    quick=_SLOMO_QUICK
+    | {
+        "crop": 16,
+        "lr": 3e-5,
+        "lr_multipliers": _SLOMO_QUICK["lr_multipliers"]
+        | {"recon_trunk": 100, "upconv?": 30, "HRconv": 30, "conv_last": 10},
+    },
     paper=_SLOMO_PAPER,
-    check={"blocks": 1, "lr": 2e-4},
+    check={"blocks": 1},
 )
 SLOMO = _model(
-    {"steps": 50_000, "batch_size": 4, "lr": 2e-4, "crop": 64},
-    quick=_SLOMO_QUICK | {"steps": 600, "batch_size": 4, "crop": 24, "lr": 1e-3, "val_crop": 192},
+    # `predict` keeps the real frames, so nothing is gained by learning to copy them.
+    {"steps": 50_000, "batch_size": 4, "lr": 2e-4, "crop": 64, "loss_weights": {"given": 0}},
+    quick=_SLOMO_QUICK | {"crop": 24, "lr": 2e-5, "val_crop": 256, "val_samples": 2},
     paper=_SLOMO_PAPER | {"crop": 128},
-    check={"blocks": 1, "lr": 2e-4},
+    check={"blocks": 1},
 )
 
 _JSI_QUICK: Settings = {"width": 16, "val_samples": 16}
@@ -106,6 +126,7 @@ _JSI_PAPER: Settings = {
     "steps": 0,
     "batch_size": 8,
     "flip": False,
+    "recolour": 0,
     "border": 0,
     "lr_per_epoch": True,
     "val_every": "1ep",
@@ -113,14 +134,36 @@ _JSI_PAPER: Settings = {
 }
 JSI_NET = _model(
     {"steps": 50_000, "batch_size": 8, "lr": 1e-4},
-    quick=_JSI_QUICK | {"steps": 1500, "batch_size": 4, "crop": 24, "lr": 3e-4},
+    quick=_JSI_QUICK
+    | {
+        "steps": 3000,
+        "batch_size": 8,
+        "crop": 12,
+        "lr": 1e-3,
+        "losses": {"pixels": "frame-rms"},
+        # These layers carry the picture itself, and would shake it at the full rate.
+        "lr_multipliers": {
+            "reconstruction.first": 0.02,
+            "reconstruction.blocks.*.conv2": 0.2,
+            "reconstruction.up": 0.05,
+            "reconstruction.last": 0.05,
+        },
+    },
     paper=_JSI_PAPER
     | {"epochs": 250, "lr": 1e-4, "schedule": "milestones", "milestones": ["200ep", "225ep"]},
     check={},
 )
 JSI_GAN = _model(
     {"steps": 10_000, "batch_size": 8, "lr": 1e-6},
-    quick=_JSI_QUICK | {"steps": 200, "batch_size": 4, "crop": 32, "discriminator_width": 4, "lr": 1e-6},
+    quick=_JSI_QUICK
+    | {
+        "steps": 200,
+        "batch_size": 4,
+        "crop": 34,
+        "discriminator_width": 4,
+        "lr": 1e-6,
+        "discriminator_lr_scale": 200,
+    },
     paper=_JSI_PAPER | {"epochs": 10, "lr": 1e-6, "schedule": "linear", "decay_start": "5ep"},
     check={"discriminator_width": 1, "crop": 16, "lr": 1e-4},
 )

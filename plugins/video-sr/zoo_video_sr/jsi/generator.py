@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from zoo_video_sr.colour import SDR, sdr_to_hdr
 from zoo_video_sr.jsi.filters import CONTRAST_SIDE, DETAIL_TAPS, decompose, filter_locally, filter_separably
-from zoo_video_sr.layers import conv3x3, initialise, relay, silence
+from zoo_video_sr.layers import conv3x3, initialise, relay, see_edges, silence
 from zoo_video_sr.options import JsiOptions
 from zoo_video_sr.resample import subpixel_kernels
 
@@ -107,6 +107,8 @@ class Generator(nn.Module):
         relay(branch.first)
         for block in branch.modules():
             if isinstance(block, Block):
+                see_edges(block.conv1, 4)
+                _see_colours(block.conv1, width // 2)
                 silence(block.conv2, slice(3))
 
         # The hidden units are Y, U and V themselves, and R, G and B above each knot.
@@ -132,3 +134,13 @@ class Generator(nn.Module):
         assert branch.last.bias is not None
         branch.last.weight[:, : len(slopes), 1, 1] = fit[:, :-1]
         branch.last.bias[:] = fit[:, -1]
+
+
+def _see_colours(conv: nn.Conv2d, count: int) -> None:
+    """Make the first units read one pixel's YUV, each with its bend at a random colour near grey."""
+    slopes = torch.randn(count, 3) * torch.tensor([2.0, 4, 4])
+    bends = SDR.encode(torch.rand(count, 1, 1, 1) + 0.05 * torch.randn(count, 3, 1, 1)).flatten(1)
+    assert conv.bias is not None
+    conv.weight[:count] = 0
+    conv.weight[:count, :3, 1, 1] = slopes
+    conv.bias[:count] = -(slopes * bends).sum(1)

@@ -29,7 +29,7 @@ class JsiNet(Restorer):
 
     def transform(self, training: bool) -> Callable[[Any], Example]:
         if training:
-            return PairCrop(self.scale, self.options.crop, self.options.flip)
+            return PairCrop(self.scale, self.options.crop, self.options.flip, self.options.recolour)
         return PairCrop(self.scale, limit=self.scored_side)
 
     def criteria(self) -> Mapping[str, Any]:

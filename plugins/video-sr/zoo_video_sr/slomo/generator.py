@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo_video_sr.layers import ResidualBlock, conv3x3, initialise, relay, silence
+from zoo_video_sr.layers import ResidualBlock, conv3x3, initialise
 from zoo_video_sr.options import SlomoOptions
-from zoo_video_sr.resample import subpixel_kernels
 from zoo_video_sr.slomo.alignment import Blender, leaky
+from zoo_video_sr.slomo.start import start_at_baseline
 
 
 class DeformableLstm(nn.Module):
@@ -71,7 +71,7 @@ class Generator(Blender):
         self.HRconv = conv3x3(width, width)
         self.conv_last = conv3x3(width, 3)
         if options.start == "baseline":
-            self._start_at_baseline(width)
+            start_at_baseline(self, width)
 
     def forward(self, frames: Tensor) -> Tensor:
         pyramids = [
@@ -82,46 +82,14 @@ class Generator(Blender):
             sequence += [self.blend(before, after), after[0]]
         return torch.stack([self._reconstruct(features) for features in self.ConvBLSTM(sequence)], 1)
 
-    def _upconvs(self) -> list[nn.Conv2d]:
+    def upconvs(self) -> list[nn.Conv2d]:
         return [self.upconv1, self.upconv2] if self.scale > 1 else []
 
     def _reconstruct(self, features: Tensor) -> Tensor:
         features = self.recon_trunk(features)
-        for conv in self._upconvs():
+        for conv in self.upconvs():
             features = leaky(F.pixel_shuffle(conv(features), 2))
         return self.conv_last(leaky(self.HRconv(features)))
-
-    @torch.no_grad()
-    def _start_at_baseline(self, width: int) -> None:
-        """The net has no skip, so lead the picture through its first three channels.
-
-        It then starts as frame averaging and a smooth enlargement, and need not first learn to copy.
-        """
-        for conv in (self.conv_first, self.HRconv, self.conv_last):
-            relay(conv)
-        for block in self.modules():
-            if isinstance(block, ResidualBlock):
-                silence(block.conv2, slice(3))
-        layers: dict[str, Any] = dict(self.pcd_align.named_children())
-        for half in (1, 2):
-            relay(layers[f"L1_dcnpack_{half}"], 2)  # its mask starts at a half
-            relay(layers[f"L1_fea_conv_{half}"])
-        relay(self.fusion, 0.5, sources=(0, width))
-
-        # With the gates open and no memory, the cell is linear for a small signal.
-        gates, merge, small = self.ConvBLSTM.forward_net.gates, self.ConvBLSTM.conv_1x1, 0.25
-        for gate, bias in enumerate((6, -8, 6)):
-            silence(gates, slice(gate * width, gate * width + 3), bias)
-        relay(gates, small, target=3 * width)
-        relay(merge, 0.506 / small, sources=(0, width))  # a half, and what the gates and tanh lose
-        assert merge.bias is not None
-        gates.bias[3 * width : 3 * width + 3] = -0.5 * small
-        merge.bias[:3] = 0.5
-
-        for conv in self._upconvs():
-            silence(conv, slice(12))
-            for colour in range(3):
-                conv.weight[4 * colour : 4 * colour + 4, colour] = subpixel_kernels(2)
 
 
 def _blocks(width: int, count: int) -> nn.Sequential:

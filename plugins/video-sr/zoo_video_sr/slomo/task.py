@@ -39,6 +39,7 @@ class ZoomingSlomo(Restorer):
             self.rate,
             flips=(0, -2, -1),
             transpose=True,
+            drift=o.drift,
             recolour=o.recolour,
         )
 
@@ -47,7 +48,11 @@ class ZoomingSlomo(Restorer):
 
     def loss(self, batch: Sequence[Example]) -> Mapping[str, Tensor]:
         low, high = self.stacked(batch)
-        return {"pixels": self.criterion["pixels"](self.inner(self.generator(low)), self.inner(high))}
+        outputs, high = self.inner(self.generator(low)), self.inner(high)
+        return {
+            "given": self.criterion["pixels"](outputs[:, 0::2], high[:, 0::2]),
+            "between": self.criterion["pixels"](outputs[:, 1::2], high[:, 1::2]),
+        }
 
     def restore(self, frames: Iterable[Tensor]) -> Iterator[Tensor]:
         """2n - 1 frames for n, in windows as long as the training clips; longer ones do worse."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import Tensor, nn
 
-from zoo_video_sr.layers import ResidualBlock, conv3x3, initialise, silence
+from zoo_video_sr.layers import ResidualBlock, conv3x3, initialise, see_edges, silence
 from zoo_video_sr.options import FrvsrOptions
 from zoo_video_sr.resample import DEGRADATIONS, enlarge_centred, enlarge_corner
 from zoo_video_sr.tecogan.motion import FlowNet, warp
@@ -52,6 +52,7 @@ class Generator(nn.Module):
         self.detail = DetailNet(options.width, options.blocks, options.scale, centred=ported)
         initialise(self, nn.init.xavier_uniform_)
         if options.start == "baseline":
+            see_edges(self.detail.first, 4)
             silence(self.flow.last)
             silence(self.detail.last)
 
