@@ -134,3 +134,28 @@ def test_a_split_never_parts_a_group_or_empties_a_class(samples, seed):
 
 def test_a_large_set_holds_out_no_more_than_it_needs():
     assert hold_out(zoo.Split(range(60_000)), 0.15, 0).sum() == 5_000
+
+
+def test_renamed_copied_and_regrouped_files_are_known_again(cli, photos, tmp_path):
+    cli("train", *TINY, "--data", photos, "--steps", 1, "--out", "first")
+    first = sides(tmp_path / "first")
+    for name in first["train"]:
+        shutil.copy(photos / name, photos / name.replace("/", "/copy of "))
+    assert cli("eval", "first", "--json").json["samples"] == 6
+
+    (photos / "red").rename(photos / "crimson")
+    cli("finetune", "--load", "first", "--data", photos, "--steps", 1, "--out", "second")
+    held = {
+        name.replace("crimson", "red").replace("copy of ", "") for name in sides(tmp_path / "second")["val"]
+    }
+    assert held
+    assert held <= first["val"]
+
+
+def test_a_run_inside_its_data_is_no_class(cli, photos, monkeypatch):
+    monkeypatch.chdir(photos)
+    for _ in range(2):
+        assert "2 classes (green, red)" in cli("train", *TINY, "--data", ".", "--steps", 1).err
+    run = max((photos / "runs").iterdir())
+    cli("resume", run, "--steps", 2)
+    assert len(cli("predict", run, ".", "--json").lines) == 40

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 import torch
-from ranked import Drifting, Failing, Joint, train_and_report
+from ranked import Centred, Drifting, Failing, Joint, train_and_report
 from toys import CLASSIFIER, GAN, Blobs, StopAt, assert_same_run, blobs, rows, summary, toy, weights
 
 import zoo
@@ -56,12 +56,13 @@ def test_each_sample_is_scored_once_on_any_number_of_ranks(tmp_path):
         assert result["details"]["confusion"] == run.summary["details"]["confusion"]
 
 
-def test_two_ranks_resume_exactly(tmp_path):
+@pytest.mark.parametrize("model", [GAN, toy(Centred)], ids=["gan", "buffers-by-rank"])
+def test_two_ranks_resume_exactly(tmp_path, model):
     options = {"steps": 10, "devices": 2}
-    zoo.train(GAN, blobs(), out=tmp_path / "unbroken", **options)
+    zoo.train(model, blobs(), out=tmp_path / "unbroken", **options)
     with pytest.raises(zoo.Interrupted, match="saved at step 7"):
-        zoo.train(GAN, blobs(), out=tmp_path / "run", trackers=[StopAt(7)], **options)
-    zoo.train(GAN, blobs(), out=tmp_path / "run", resume=True, workers=1, **options)
+        zoo.train(model, blobs(), out=tmp_path / "run", trackers=[StopAt(7)], **options)
+    zoo.train(model, blobs(), out=tmp_path / "run", resume=True, workers=1, **options)
     assert_same_run(tmp_path / "run", tmp_path / "unbroken")
 
 

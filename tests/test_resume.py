@@ -12,7 +12,19 @@ import numpy as np
 import pytest
 import torch
 from killing import kill_repeatedly, run_once
-from toys import CLASSIFIER, GAN, Classifier, StopAt, assert_same_run, blobs, rows, summary, toy, weights
+from toys import (
+    CLASSIFIER,
+    GAN,
+    Blobs,
+    Classifier,
+    StopAt,
+    assert_same_run,
+    blobs,
+    rows,
+    summary,
+    toy,
+    weights,
+)
 
 import zoo
 from zoo_trainer import storage
@@ -175,7 +187,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path, unbroken, monkeyp
 
     with monkeypatch.context() as patch:
         patch.setattr(storage, "write_synced", fill_the_disk)
-        with pytest.raises(zoo.ZooError, match=r"No space left on device.*is intact.*zoo resume") as caught:
+        with pytest.raises(zoo.ZooError, match=r"No space left on device.*is intact.*resume=True") as caught:
             train(tmp_path, resume=True, save_every=8)
     assert f"of step {checkpoints(tmp_path)[-1]}," in str(caught.value)
     assert not list(tmp_path.rglob("*.partial"))
@@ -194,7 +206,9 @@ class Signaller(zoo.Tracker):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
 def test_a_signal_saves_and_names_the_command(tmp_path, unbroken, number):
     handler = signal.getsignal(number)
-    with pytest.raises(zoo.Interrupted, match=f"step 6. To go on: zoo resume {tmp_path}") as caught:
+    with pytest.raises(
+        zoo.Interrupted, match=f"step 6. To go on: repeat the call with out=.{tmp_path}"
+    ) as caught:
         train(tmp_path, trackers=[Signaller(number)])
     assert (caught.value.signal_number, summary(tmp_path)["status"]) == (number, "interrupted")
     assert signal.getsignal(number) == handler
@@ -266,3 +280,39 @@ def test_state_that_would_need_pickle_is_refused_before_training(tmp_path):
 
     with pytest.raises(zoo.ZooError, match="Cannot checkpoint /shared/options, a ToyOptions"):
         train(tmp_path, toy(Unsaveable))
+
+
+@pytest.mark.parametrize("step", [5, 14])
+def test_a_stop_puts_off_a_validation_that_is_due(tmp_path, unbroken, step):
+    stop(tmp_path, step)
+    assert step not in [row["step"] for row in rows(tmp_path, "val")]
+    assert_same_run(train(tmp_path, resume=True).folder, unbroken)
+
+
+def test_unreadable_validation_data_costs_no_training(tmp_path):
+    data = blobs() | {"val": Blobs(21, damaged={1, 2, 3})}
+    options = {"out": tmp_path, "steps": 9, "val_every": 0}
+    with pytest.raises(zoo.ZooError, match=r"of step 9, is intact.*higher --set max_bad_share"):
+        zoo.train(CLASSIFIER, data, **options)
+    run = zoo.train(CLASSIFIER, data, resume=True, max_bad_share=0.5, **options)
+    assert (run.status, run.summary["samples"], len(rows(tmp_path, "train"))) == ("finished", 18, 9)
+
+
+def test_a_finished_run_is_found_finished_without_its_checkpoints(tmp_path):
+    metrics = train(tmp_path).metrics
+    shutil.rmtree(tmp_path / "checkpoints")
+    assert train(tmp_path, resume=True).metrics == metrics
+    with pytest.raises(zoo.ZooError, match="has no checkpoint"):
+        train(tmp_path, resume=True, steps=20)
+
+
+def test_a_resume_that_is_refused_changes_nothing(tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/config.toml").write_text('model = "resnet18"')
+    with pytest.raises(zoo.ZooError, match=r"holds a config\.toml, but no run"):
+        zoo.resume(tmp_path / "project")
+    stop(tmp_path / "run", 3)
+    config = (tmp_path / "run/config.toml").read_text()
+    with pytest.raises(zoo.ZooError, match="no hook named 'typo'"):
+        train(tmp_path / "run", resume=True, hooks=["typo"])
+    assert (tmp_path / "run/config.toml").read_text() == config

@@ -2,14 +2,17 @@
 
 import copy
 import math
+import random
 import tomllib
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 from toys import CLASSIFIER, Blobs, Classifier, ToyOptions, blobs, rows, summary, toy, weights
 
 import zoo
+from zoo_trainer import storage
 
 
 def fixed_task():
@@ -144,6 +147,7 @@ def test_frozen_parts_stay_and_the_rest_moves(tmp_path, options, still):
         ({"schedule": "milestones"}, "needs the option `milestones`"),
         ({"accumulate": 9}, "A batch of 8 is too small"),
         ({"batch_size": 1, "flat": True}, "BatchNorm needs at least two samples"),
+        ({"loss_weights": {"classification": 0}}, "every term weighs 0"),
         ({"batch_budget": 10}, "needs sample lengths"),
         ({"data_weights": [1, 2]}, "one weight for each"),
         ({"losses": {"pixel": "l1"}}, "no loss called 'pixel'"),
@@ -262,3 +266,41 @@ def test_a_class_from_python_brings_its_own_options_and_predicts_without_labels(
     assert "norm.weight" not in weights(tmp_path)
     (record,) = zoo.load(Annotated, load=run).predict([(torch.eye(3)[2].view(3, 1, 1).expand(3, 4, 4), None)])
     assert torch.tensor(record["prediction"]).argmax() == 2
+
+
+def test_the_callers_random_numbers_go_on_undisturbed(tmp_path):
+    def draws(between):
+        random.seed(1), np.random.seed(1), torch.manual_seed(1)
+        between()
+        return random.random(), np.random.rand(), torch.rand(()).item()
+
+    def use_the_zoo():
+        run = zoo.train(CLASSIFIER, blobs(), out=tmp_path, steps=2)
+        zoo.evaluate(CLASSIFIER, blobs(), load=run)
+        assert len(zoo.predict(CLASSIFIER, iter([Blobs(1)[0]] * 2), load=run)) == 2
+
+    assert draws(use_the_zoo) == draws(lambda: None)
+
+
+def test_the_average_keeps_the_infinities_of_a_mask(tmp_path):
+    task = fixed_task()
+    task.register_buffer("mask", torch.tensor([0, -math.inf]))
+    assert weights(train_whole_batches(task, tmp_path).folder, "model")["mask"].tolist() == [0, -math.inf]
+
+
+def test_samples_without_names_are_not_taken_for_those_of_another_data_set(tmp_path):
+    run = zoo.train(CLASSIFIER, Blobs(40), out=tmp_path / "first", steps=1)
+    scored = [zoo.evaluate(CLASSIFIER, data, load=run) for data in (Blobs(40), Blobs(30, 9), Blobs(50, 9))]
+    assert [result["samples"] for result in scored] == [6, 30, 50]
+    assert (
+        zoo.finetune(CLASSIFIER, Blobs(30, 7), load=run, out=tmp_path / "second", steps=1).summary["samples"]
+        == 6
+    )
+
+
+def test_a_model_predicts_without_the_package_of_its_loss(tmp_path):
+    run = zoo.train(CLASSIFIER, blobs(), out=tmp_path, steps=1)
+    tensors, metadata = storage.read_tensors(tmp_path / "model.safetensors")
+    metadata["options"]["losses"] = {"classification": "a-strangers-loss"}
+    storage.save_tensors(tmp_path / "model.safetensors", tensors, metadata)
+    assert len(zoo.predict(CLASSIFIER, [Blobs(1)[0]], load=run)[0]["prediction"]) == 3

@@ -12,7 +12,8 @@ from zoo.columns import join, numbered, subset
 from zoo.config import Resolved
 from zoo.data import DataSource
 from zoo.data_places import open_sources
-from zoo.manifest import EarlierRun, Listing, names_of
+from zoo.earlier_run import EarlierRun
+from zoo.manifest import Listing, names_of
 from zoo.splitting import hold_out
 from zoo_trainer.distributed import on_rank_zero
 from zoo_trainer.errors import ZooError, listing
@@ -101,7 +102,7 @@ def _is_scored(resolved: Resolved) -> bool:
 
 def _hold_out(split: Split, source: DataSource, resolved: Resolved, earlier: EarlierRun | None) -> np.ndarray:
     options = resolved.options
-    sides = earlier.sides(split, by_name_alone=True) if earlier else None
+    sides = earlier.sides(split, source.path, loosely=True) if earlier else None
     held = on_rank_zero(lambda: hold_out(split, options.val_fraction, options.seed, sides))
     if held.all():  # all of it was a former run's validation data
         held = on_rank_zero(lambda: hold_out(split, options.val_fraction, options.seed))

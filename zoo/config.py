@@ -163,12 +163,20 @@ def read_config(path: str | Path) -> tuple[str, dict[str, Any]]:
     """The model that a config file names, if any, and its options."""
     values = limits.read_toml(path)
     check_version(values.pop("format_version", FORMAT_VERSION), Path(path))
+    for key in values.keys() & {"data", "load"}:
+        values[key] = _beside(Path(path), values[key])
     return str(values.pop("model", "")), values
 
 
-def _beside(config: Path, entry: str) -> str:
+def _beside(config: Path, entry: Any) -> Any:
     """A relative path in a config file counts from the file's folder, if there is something there."""
-    return str(config.parent / entry) if entry and os.path.exists(config.parent / entry) else entry
+    if not isinstance(entry, str):
+        return [_beside(config, item) for item in entry] if isinstance(entry, list) else entry
+    part, equals, rest = entry.partition("=")
+    for prefix, path in (("", entry), (part + equals, rest)):
+        if path and os.path.exists(config.parent / path):
+            return f"{prefix}{config.parent / path}"
+    return entry
 
 
 def resolve(
@@ -208,8 +216,6 @@ def resolve(
                 "and the options that describe the other network."
             )
         flags, given = given, checker.layer(content, f"{config}: ")
-        for key in given.keys() & {"data", "load"}:
-            given[key] = [_beside(Path(config), entry) for entry in given[key]]
         if "lr" in flags:
             given.pop("lr_batch", None)
         if "epochs" in flags or "steps" in flags:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from zoo import discovery, downloads, shards
+from zoo import discovery, downloads
 from zoo.cache import cache_folder
 from zoo.config import Resolved, data_records
 from zoo.data import DataSource
@@ -55,7 +55,9 @@ def _open(record: Data, path: Path, resolved: Resolved) -> DataSource:
 
 def _recognise(place: str, records: list[Data], resolved: Resolved) -> tuple[Data, Path]:
     if place == "-" or place.startswith("pipe:") or Path(place).is_fifo():
-        shards.refuse_stream(place)
+        from zoo.shards import refuse_stream  # imports numpy, which an option error should not wait for
+
+        refuse_stream(place)
     ranked = sorted(records, key=lambda record: -record.priority)
     path = downloads.locate(place, unpack_archives=False)
     record = _first_to_recognise(path, ranked, records[0])

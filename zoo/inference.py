@@ -25,10 +25,12 @@ class Predictor:
 
     def __init__(self, trained: Trained) -> None:
         from zoo_trainer.devices import Placement
+        from zoo_trainer.seeding import callers_randomness_kept
 
         self.model = trained.resolved.name
-        self._placement = Placement(trained.resolved.options)
-        self.task: Task = trained.build(self._placement)
+        self._placement = Placement(trained.resolved.options, training=False)
+        with callers_randomness_kept():
+            self.task: Task = trained.build(self._placement)
         self._source, self._data_options = _source_for(trained)
 
     def predict(self, inputs: Any = (), *, text: Any = (), out: Place | None = None) -> list[dict[str, Any]]:
@@ -42,13 +44,19 @@ class Predictor:
         import torch
 
         from zoo.prediction import Job
+        from zoo_trainer.seeding import callers_randomness_kept
 
         texts = [Text(item) for item in ([text] if isinstance(text, str) else text)]
         items = gather_inputs(inputs, texts, self._source.suffixes)
         job = Job(self.task, self._placement, self._data_options, None if out is None else Path(out), items)
-        records = iter(torch.no_grad()(self._source.predict)(items, job))
-        # Around each `next` alone, so that the caller's own code keeps its gradients.
-        while (record := torch.no_grad()(next)(records, None)) is not None:
+
+        # Around each call alone, so that the caller's own code keeps its gradients and its randomness.
+        def apart(function: Any, *arguments: Any) -> Any:
+            with torch.no_grad(), callers_randomness_kept():
+                return function(*arguments)
+
+        records = iter(apart(self._source.predict, items, job))
+        while (record := apart(next, records, None)) is not None:
             yield record
 
 

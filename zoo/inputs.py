@@ -2,19 +2,20 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from zoo.data import Text
 from zoo_trainer.errors import ZooError, listing
+from zoo_trainer.run_folder import is_run_folder
 
 log = logging.getLogger("zoo")
 
 
 def gather_inputs(inputs: Any, texts: Sequence[Text], suffixes: Sequence[str]) -> list[Any]:
     items: list[Any] = []
-    for item in inputs if isinstance(inputs, list | tuple) else [inputs]:
+    for item in inputs if isinstance(inputs, list | tuple | Iterator) else [inputs]:
         if isinstance(item, Text) or not isinstance(item, str | os.PathLike):
             items.append(item)
         elif not os.path.exists(path := Path(item).expanduser()):
@@ -27,12 +28,12 @@ def gather_inputs(inputs: Any, texts: Sequence[Text], suffixes: Sequence[str]) -
 
 
 def files_in(folder: Path, suffixes: Sequence[str], quiet: bool = False) -> list[Path]:
-    """The files with one of `suffixes`, at any depth, sorted, without hidden ones."""
+    """The files with one of `suffixes`, at any depth, sorted, without hidden ones and runs' own."""
     found: list[Path] = []
     others: list[str] = []
     visited: set[str] = set()
     for root, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(root)) in visited:  # a link that leads back
+        if (real := os.path.realpath(root)) in visited or (visited and is_run_folder(root)):
             folders.clear()
             continue
         visited.add(real)

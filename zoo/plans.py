@@ -55,6 +55,10 @@ class Plan:
     datasets: Any = None
     loads: list[tuple[str, Weights]] | None = field(default=None, repr=False)  # None: not fetched yet
 
+    @property
+    def changes_length(self) -> bool:
+        return not _LENGTH.isdisjoint(self.resolved.given)
+
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "loads": None}  # each rank reads the files itself
 
@@ -112,6 +116,8 @@ def plan_resume(path: Path, data: Any, settings: Sequence[str], options: Mapping
     folder = RunFolder(path.expanduser())
     datasets, options = _take_data(data, options)
     name, stored = _stored_config(folder)
+    if not (folder.holds_run() or folder.lock_file.exists()):
+        raise ZooError(f"{path} holds a config.toml, but no run. Start one with `zoo train --config`.")
     if name.startswith(PREFIX):
         raise ZooError(
             f"{path} trained a task from Python. Repeat that call of zoo.train, with `out` and resume=True."
@@ -156,11 +162,15 @@ def _plan_requeue(folder: RunFolder, model: Any, arguments: Mapping[str, Any]) -
     return Plan(_anchored(config.restore(model, stored, folder.config, options=free)), folder.path, True)
 
 
+def _same_source(asked: str, stored: str) -> bool:
+    """A file that has gone, or moved with the project, can be told only by its name."""
+    now, then = (Path(sources.split_entry(entry)[1]) for entry in (asked, stored))
+    return now.samefile(then) if os.path.exists(now) and os.path.exists(then) else now.name == then.name
+
+
 def _agrees(key: str, asked: Any, stored: Any) -> bool:
-    if key == "load":  # by name, since the files may have gone or moved with the project
-        return [Path(sources.split_entry(entry)[1]).name for entry in asked] == [
-            Path(sources.split_entry(entry)[1]).name for entry in stored
-        ]
+    if key == "load":
+        return len(asked) == len(stored) and all(map(_same_source, asked, stored))
     if isinstance(asked, dict) and isinstance(stored, dict):
         return all(stored.get(entry) == value for entry, value in asked.items())
     return asked in ("auto", stored)
@@ -193,12 +203,19 @@ def _refuse_other_files(folder: RunFolder) -> None:
 
 
 def _take_data(data: Any, options: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
+    if isinstance(data, list) and not data:
+        raise ZooError("`data` is an empty list. Give a path, or leave it out to train on the demo data.")
     return (None, {**options, "data": data}) if is_places(data) else (data, options)
 
 
 def _anchored(resolved: Resolved) -> Resolved:
     """With paths that mean the same from any folder."""
     options = resolved.options
+    for place in (*map(absolute_place, options.data), *map(sources.absolute_entry, options.load)):
+        if place.encode(errors="replace").decode() != place:
+            raise ZooError(
+                f"The path {place!r} is not valid UTF-8, so config.toml cannot hold it. Rename it."
+            )
     return resolved.changed(
         {
             "data": list(map(absolute_place, options.data)),

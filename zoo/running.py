@@ -23,9 +23,11 @@ from zoo.columns import subset
 from zoo.config import Resolved
 from zoo.data import DataSource
 from zoo.data_places import open_sources
+from zoo.earlier_run import EarlierRun, fingerprint
 from zoo.plans import Plan, occupied
 from zoo.run_log import ReportWriter, RunLog
 from zoo.samples import SampleWriter
+from zoo.unpackaged import PREFIX
 from zoo_trainer import distributed, storage
 from zoo_trainer.checkpoints import Checkpoints
 from zoo_trainer.devices import Placement
@@ -33,12 +35,15 @@ from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.events import Tracker
 from zoo_trainer.loop import Trainer, TrainingData
 from zoo_trainer.run_folder import RunFolder
+from zoo_trainer.seeding import callers_randomness_kept
 
 log = logging.getLogger("zoo")
 
+_NFS_SECONDS = 65
 _PRIVATE = ("data", "load")  # paths on the user's machine stay out of a model file, which gets shared
 
 
+@callers_randomness_kept()
 def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, Any]]:
     options = plan.resolved.options
     placement = Placement(options)
@@ -47,39 +52,56 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
         distributed.process_group(placement.device, options.rank_timeout),
         ExitStack() as held,
     ):
-        folder = RunFolder(plan.out) if plan.out else None
-        if folder and plan.resume and distributed.on_rank_zero(folder.holds_run):
-            _claim(folder, held, run_log)
+        installed = hooks.installed_trackers(options.hooks) if distributed.rank() == 0 else []
+        if plan.out and plan.resume and distributed.on_rank_zero(RunFolder(plan.out).holds_run):
+            folder = _claim(plan, plan.out, held, run_log)
             if not (saved := Checkpoints(folder.checkpoints).steps()):
-                raise ZooError(
-                    f"{folder.path} has no checkpoint, so it cannot go on exactly. Start a new run from its "
-                    "weights, with --load."
-                )
+                return folder.path, _finished_summary(folder, plan)
             launch = _Launch(plan, placement, storage.read_json(folder.split))
-            if (length := launch.trainer.timeline.total_steps) < saved[-1]:
+            if (steps_left := launch.trainer.timeline.total_steps - saved[-1]) < 0:
                 raise ZooError(
-                    f"{folder.path} has done {saved[-1]:,} steps, more than the {length:,} asked for. "
-                    "--steps and --epochs give the length of the whole run."
+                    f"{folder.path} has done {saved[-1]:,} steps, more than the {saved[-1] + steps_left:,} "
+                    "asked for. --steps and --epochs give the length of the whole run."
                 )
         else:
-            launch = _Launch(plan, placement, None)
-            folder = folder or RunFolder(distributed.on_rank_zero(lambda: _new_folder(plan.resolved.name)))
-            _claim(folder, held, run_log)
+            launch, steps_left = _Launch(plan, placement, None), 1
+            path = plan.out or distributed.on_rank_zero(lambda: _new_folder(plan.resolved.name))
+            folder = _claim(plan, path, held, run_log)
             if distributed.on_rank_zero(folder.holds_run):  # another job has used it meanwhile
                 raise occupied(folder)
-        distributed.on_rank_zero(lambda: launch.write_files(folder))
-        installed = hooks.installed_trackers(options.hooks) if distributed.rank() == 0 else []
+        if steps_left or plan.changes_length:  # else config.toml would name options that no step has used
+            distributed.on_rank_zero(lambda: launch.write_files(folder))
         audience = [run_log, SampleWriter(), ReportWriter(), *installed, *trackers]
         return folder.path, launch.trainer.run(folder, launch.metadata, audience, launch.carried_rows)
 
 
-def _claim(folder: RunFolder, held: ExitStack, run_log: RunLog) -> None:
+def _claim(plan: Plan, path: Path, held: ExitStack, run_log: RunLog) -> RunFolder:
+    folder = RunFolder(path, plan.datasets is not None or plan.resolved.name.startswith(PREFIX))
     distributed.on_rank_zero(lambda: held.enter_context(folder.locked()))
-    if not all(distributed.gather(folder.path.is_dir())):
-        raise ZooError(
-            f"Not every machine sees {folder.path}. Give an --out on a file system that they share."
-        )
+    if not all(distributed.gather(_appears(folder.lock_file))):
+        raise ZooError(f"Not every machine sees {path}. Give an --out on a file system that they share.")
     run_log.open(folder.log_file(distributed.rank()))
+    return folder
+
+
+def _appears(path: Path) -> bool:
+    """NFS remembers for up to a minute that a name did not exist."""
+    deadline = time.monotonic() + _NFS_SECONDS
+    while not path.exists() and time.monotonic() < deadline:
+        time.sleep(1)
+    return path.exists()
+
+
+def _finished_summary(folder: RunFolder, plan: Plan) -> dict[str, Any]:
+    """Of a run whose checkpoints were cleared away."""
+    summary = storage.read_json(folder.summary) if folder.summary.exists() else {}
+    if summary.get("status") != "finished" or plan.changes_length:
+        raise ZooError(
+            f"{folder.path} has no checkpoint, so it cannot go on exactly. Start a new run from its "
+            "weights, with --load."
+        )
+    log.info(f"The run is already finished, at step {summary['step']:,}.")
+    return summary
 
 
 def _new_folder(model: str) -> Path:
@@ -105,6 +127,8 @@ class _Launch:
         loads: loading.Loads = []
         if self._is_new:
             loads = plan.loads or loading.interpreted(resolved, loading.fetch_all(resolved.options))
+        elif stored and stored["from_python"] and plan.datasets is None:
+            raise ZooError("This run's data set came from Python. Pass it again, with `out` and resume=True.")
         with _moved_data_hint(not self._is_new):
             sources = open_sources(resolved, plan.datasets)
         assembly = self._assemble(resolved, sources, loads, stored)
@@ -144,13 +168,13 @@ class _Launch:
             self._split = stored
             return _assemble_again(resolved, sources, stored)
         whole = loading.for_whole_model(loads)
-        earlier = (
-            manifest.EarlierRun.of(whole[-1].name, whole[-1].config) if whole and whole[-1].model else None
-        )
+        earlier = EarlierRun.of(whole[-1].name, whole[-1].config) if whole and whole[-1].model else None
         assembly = assemble(resolved, sources, earlier=earlier)
         listings = [manifest.describe(part) for part in assembly.parts] if distributed.rank() == 0 else []
-        prints = distributed.on_rank_zero(lambda: manifest.fingerprint(listings, assembly.automatic))
+        paths = [source.path for source in sources]
+        prints = distributed.on_rank_zero(lambda: [*map(fingerprint, listings, assembly.automatic, paths)])
         self._split = {"facts": assembly.facts, "fingerprint": prints, "sources": listings}
+        self._split["from_python"] = any(source.record is None for source in sources)
         return assembly
 
     def write_files(self, folder: RunFolder) -> None:
@@ -158,7 +182,7 @@ class _Launch:
             storage.write_json(folder.split, self._split)
         self._split = {}  # a million names, which loader processes should not inherit
         text = tomli_w.dumps(self.resolved.config_file())
-        storage.write_bytes(folder.config, text.encode(errors="backslashreplace"))
+        storage.write_bytes(folder.config, text.encode())
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from zoo.assembly import announce, facts_of, splits_of
 from zoo.columns import join, subset
 from zoo.data import DataSource
 from zoo.data_places import open_sources
-from zoo.manifest import EarlierRun
+from zoo.earlier_run import EarlierRun
 from zoo.trained import Trained
 from zoo_trainer import distributed
 from zoo_trainer.bad_samples import BadSamples
@@ -21,17 +21,19 @@ from zoo_trainer.devices import Placement
 from zoo_trainer.errors import ZooError, listing, suggest
 from zoo_trainer.evaluation import score
 from zoo_trainer.events import Tracker
+from zoo_trainer.seeding import callers_randomness_kept
 from zoo_trainer.split import Split
 from zoo_trainer.task import Facts
 
 log = logging.getLogger("zoo")
 
 
+@callers_randomness_kept()
 def score_trained(
     trained: Trained, datasets: Any, wanted: str | None, out: Path | None, trackers: Sequence[Tracker]
 ) -> dict[str, Any]:
     options = trained.resolved.options
-    placement = Placement(options)
+    placement = Placement(options, training=False)
     with distributed.process_group(placement.device, options.rank_timeout):
         sources = open_sources(_with_data(trained, datasets), datasets)
         facts = _model_facts(trained, sources)
@@ -87,6 +89,17 @@ def _model_facts(trained: Trained, sources: Sequence[DataSource]) -> Facts:
     return {key: value for key, value in found.items() if key != "class_ids"} | own
 
 
+def _trained_on(split: Split, source: DataSource, earlier: EarlierRun) -> np.ndarray:
+    """A new sample counts too if it belongs with one that was, as a copy does."""
+    sides = np.array(earlier.sides(split, source.path))
+    trained_on, new = sides == "train", sides == ""
+    if split.groups and trained_on.any() and new.any():
+        groups = list(split.groups())
+        seen = {groups[index] for index in trained_on.nonzero()[0]}
+        trained_on |= new & np.array([group in seen for group in groups])
+    return trained_on
+
+
 def _choose(source: DataSource, facts: Facts, earlier: EarlierRun, wanted: str | None) -> tuple[str, Split]:
     splits = splits_of(source, facts)
     if not splits:
@@ -94,8 +107,7 @@ def _choose(source: DataSource, facts: Facts, earlier: EarlierRun, wanted: str |
     if wanted == "all":
         return "all", join(list(splits.values()))
     if "val" not in splits and "train" in splits:
-        sides = np.array(earlier.sides(splits["train"]))
-        trained_on = sides == "train"
+        trained_on = _trained_on(splits["train"], source, earlier)
         if trained_on.any() and not trained_on.all():
             whole = splits["train"]
             splits |= {

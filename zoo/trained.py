@@ -107,6 +107,7 @@ def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any
     whole = loading.for_whole_model(loads)
     if whole and whole[-1].model == resolved.name:
         stored = {key: value for key, value in whole[-1].options.items() if key not in _NOT_CARRIED}
+        stored["losses"] = _installed(stored.get("losses", {}))
         resolved = config.restore(model, stored, whole[-1].name, settings, options)
     else:
         resolved = config.resolve(model, settings=settings, options=options, weights=whole)
@@ -114,6 +115,13 @@ def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any
     if run and run.path.is_file():
         run = RunFolder(run.path.parent) if run.path.name in (run.model.name, run.last.name) else None
     return Trained(resolved, loads, run if run and run.config.is_file() else None)
+
+
+def _installed(losses: Mapping[str, Any]) -> dict[str, Any]:
+    """A model file must predict without the package of a loss that it was trained with."""
+    known = {entry.name for entry in discovery.entries("zoo.losses") if not entry.error} if losses else set()
+    names = {slot: choice if isinstance(choice, str) else choice["name"] for slot, choice in losses.items()}
+    return {slot: losses[slot] for slot, name in names.items() if name.rpartition(":")[2] in known}
 
 
 def _names_weights(target: str, has_load: bool) -> bool:

@@ -64,3 +64,18 @@ def _train_and_report(model, folder, options):
 def train_and_report(model, folder, **options):
     """A job for `run_ranks` that gives back its rank's own weights."""
     return functools.partial(_train_and_report, model, folder, options)
+
+
+class Centred(Classifier):
+    """Trains with a buffer that each rank moves in its own way, and on one rank sometimes has no loss."""
+
+    def __init__(self, options, facts):
+        super().__init__(options, facts)
+        self.register_buffer("centre", torch.zeros(3))
+
+    def loss(self, batch):
+        logits = self.predict(batch)
+        self.centre = self.centre.lerp(logits.detach().mean(0), 0.5)
+        if self.progress.step == 1 and os.environ.get("RANK") == "1":
+            return {}
+        return {"classification": self.criterion["classification"](logits - self.centre, batch[1])}

@@ -9,6 +9,10 @@ from zoo_trainer.errors import ZooError, listing
 log = logging.getLogger("zoo")
 
 
+class TooManyBad(ZooError):
+    """More samples are unreadable than the run may skip."""
+
+
 class BadSamples:
     def __init__(self, split_name: str, count: int, share: float) -> None:
         self.causes: dict[str, str] = {}  # by sample name
@@ -20,10 +24,10 @@ class BadSamples:
         new = {name: cause for name, cause in causes.items() if name not in self.causes}
         if len(self.causes) + len(new) > self.limit:
             names = [*new, *self.causes]
-            raise ZooError(
+            raise TooManyBad(
                 f"{len(names):,} {self._what} could not be read, which is more than max_bad_share="
                 f"{self._share:g} allows: {listing(names)}. {(new | self.causes)[names[0]].rstrip('.')}. "
-                "`zoo data check` lists them all; mend them, or raise the share with --set."
+                "`zoo data check` lists them all. Mend them, or raise the share with --set."
             )
         for name, cause in new.items():
             log.warning(f"Skipping {name}: {cause}")

@@ -1,8 +1,10 @@
 """Where a task runs, and at which precision."""
 
+import copy
 import dataclasses
 import os
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Mapping, MutableMapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -21,13 +23,16 @@ def map_tensors(value: Any, function: Callable[[Tensor], Tensor]) -> Any:
     if isinstance(value, Tensor):
         return function(value)
     if isinstance(value, nn.utils.rnn.PackedSequence):  # its batch sizes must stay on the CPU
-        return value.to(device=function(value.data).device)
+        data, _, *order = value
+        return type(value)(function(data), value.batch_sizes, *map_tensors(order, function))
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return type(value)(*(map_tensors(item, function) for item in value))
     if isinstance(value, list | tuple):
         return type(value)(map_tensors(item, function) for item in value)
     if isinstance(value, Mapping):
-        return {key: map_tensors(item, function) for key, item in value.items()}
+        mapped = copy.copy(value) if isinstance(value, MutableMapping) else {}  # a subclass keeps its kind
+        mapped.update({key: map_tensors(item, function) for key, item in value.items()})
+        return mapped
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = (field.name for field in dataclasses.fields(value) if field.init)
         return dataclasses.replace(value, **{f: map_tensors(getattr(value, f), function) for f in fields})
@@ -61,11 +66,12 @@ def choose_device(name: str) -> torch.device:
 
 
 class Placement:
-    def __init__(self, options: TrainerOptions) -> None:
+    def __init__(self, options: TrainerOptions, training: bool = True) -> None:
         self.device = choose_device(options.device)
         self._options = options
+        self._training = training
         precision = options.precision
-        if precision == "auto" and self.device.type == "cuda":
+        if precision == "auto" and training and self.device.type == "cuda":
             precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
         self.precision = "fp32" if precision == "auto" else precision
 
@@ -73,6 +79,8 @@ class Placement:
     def workers(self) -> int:
         if self._options.workers != "auto":
             return self._options.workers
+        if sys.platform != "linux":  # without fork, each loader runs the user's script and imports torch anew
+            return 0
         cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         # On a CPU the loader and the net compete for the same cores.
         return min(cores // 6 if self.device.type == "cpu" else cores - 1, 8) if cores else 0
@@ -82,6 +90,10 @@ class Placement:
             return nullcontext()
         # The cache would serve a weight that was cast under no_grad to a later pass that needs gradients.
         return torch.autocast(self.device.type, _DTYPES[self.precision], cache_enabled=False)
+
+    def scoring_autocast(self) -> AbstractContextManager[Any]:
+        """Validation runs at full precision, as `predict` does by default, so that the two agree."""
+        return nullcontext() if self._training else self.autocast()
 
     def place(self, module: nn.Module) -> None:
         module.to(self.device)
@@ -93,8 +105,11 @@ class Placement:
     def move(self, batch: Any) -> Any:
         if self.device.type == "cpu":
             return batch
-        pinned = self.device.type == "cuda"
-        return map_tensors(batch, lambda tensor: tensor.to(self.device, non_blocking=pinned))
+        if self.device.type == "mps":  # it has no float64, which is what Python's floats collate to
+            return map_tensors(
+                batch, lambda t: (t.float() if t.dtype == torch.float64 else t).to(self.device)
+            )
+        return map_tensors(batch, lambda tensor: tensor.to(self.device, non_blocking=True))
 
     @staticmethod
     def fetch(outputs: Any) -> Any:

@@ -16,7 +16,7 @@ def model_part(task: Task, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 class Average:
-    """Follows parameters and float buffers, and copies integer ones."""
+    """Follows parameters and float buffers, and copies the other buffers."""
 
     def __init__(self, task: Task, decay: float) -> None:
         self._decay = decay
@@ -37,7 +37,10 @@ class Average:
                         self._followed.append((table, key))
                         self._averages.append(by_identity[id(tensor)])
                     self.weights[name] = by_identity[id(tensor)]
-        self._floats = [i for i, average in enumerate(self._averages) if average.is_floating_point()]
+        # Blending would turn the infinities of a mask into NaN.
+        self._floats = [
+            i for i, a in enumerate(self._averages) if a.is_floating_point() and a.isfinite().all()
+        ]
         self._others = sorted(set(range(len(self._averages))) - set(self._floats))
 
     def _live(self) -> list[Tensor]:

@@ -115,6 +115,8 @@ class Engine:
     def _apply(self, update: Update, position: int, share: float, closes_step: bool) -> None:
         group, held = self._window[position]
         loss = self._weighted_sum(update.terms, share * world_size())  # ranks' gradients are averaged
+        if loss is None and world_size() > 1:  # other ranks may have a loss, and wait for this one
+            loss = torch.zeros((), device=self._placement.device, requires_grad=True)
         if not group or loss is None:
             return
         parameters = group[0].trainable

@@ -1,5 +1,6 @@
-"""Scoring a split: each sample once, on any number of ranks."""
+"""Running a task over a split: its scores, each sample once on any number of ranks, and its samples."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from zoo_trainer.distributed import gather, rank, world_size
 from zoo_trainer.seeding import derive_seed, seed_globals
 from zoo_trainer.storage import writing
 from zoo_trainer.task import Task
+
+_SAMPLES_SHOWN = 8
 
 
 @dataclass
@@ -38,7 +41,7 @@ def score(
     unreadable: dict[str, str] = {}
     for batch, indexes in read_in_order(data, mine, size, task.collate, placement, seed, unreadable):
         seed_globals(derive_seed(seed, "evaluate", indexes[0]), placement.device)
-        with placement.autocast():
+        with placement.scoring_autocast():
             output = task.evaluate(batch)
         names = [data.split.name_of(index) for index in indexes]
         for metric in metrics:
@@ -62,3 +65,16 @@ def score(
     # Merging in another order rounds differently, and ranks must agree on which weights are the best.
     scores.metrics = gather(scores.metrics)[0]
     return scores
+
+
+@torch.no_grad()
+def make_samples(task: Task, data: Prepared, placement: Placement) -> Mapping[str, Any]:
+    """`Task.samples` of one batch, spread evenly over the data. Leaves the task in eval mode."""
+    task.eval()
+    seed, count = task.options.seed, min(_SAMPLES_SHOWN, task.options.inference_batch_size, len(data))
+    indexes = [len(data) * number // count for number in range(count)]
+    for batch, _ in read_in_order(data, indexes, count, task.collate, placement, seed):
+        seed_globals(seed, placement.device)
+        with placement.scoring_autocast():
+            return task.samples(batch)
+    return {}

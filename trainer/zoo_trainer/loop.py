@@ -7,14 +7,14 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import nn
 
 from zoo_trainer import distributed, storage
-from zoo_trainer.batches import Piece, Prepared, read_for_training, read_in_order, training_orders
+from zoo_trainer.bad_samples import TooManyBad
+from zoo_trainer.batches import Piece, Prepared, read_for_training, training_orders
 from zoo_trainer.devices import Placement
 from zoo_trainer.errors import Interrupted, ZooError, suggest
-from zoo_trainer.evaluation import score
+from zoo_trainer.evaluation import make_samples, score
 from zoo_trainer.events import Audience, RunInfo, StepInfo, Tracker
 from zoo_trainer.freezing import Freezing
 from zoo_trainer.head_fit import can_fit_head, fit_head
@@ -32,8 +32,6 @@ from zoo_trainer.task import Task
 from zoo_trainer.timeline import Timeline
 
 log = logging.getLogger("zoo")
-
-_SAMPLES_SHOWN = 8
 
 
 @dataclass
@@ -60,6 +58,8 @@ class Trainer:
         self.state.stages.advance(0)
         self._rewire()
         self._stop_signal = 0
+        if self.options.schedule == "plateau" and not (self.scored and task.main_metric):
+            raise ZooError("The schedule 'plateau' follows a validation score, and this run has none.")
 
     def _prepare_task(self) -> None:
         options, ranks = self.options, distributed.world_size()
@@ -135,13 +135,15 @@ class Trainer:
     def _is_over(self) -> bool:
         # After a head fit, training goes on only where validation can tell whether it helps.
         pointless = self.state.head_fitted and (self.options.head_only or not self.scored)
-        return (
+        return not self.state.validation_owed and (
             self.state.step >= self.timeline.total_steps
             or self.state.scoreboard.out_of_patience
             or (pointless and self.options.patience > 0)
         )
 
     def _train(self) -> None:
+        if self.state.validation_owed:
+            self._close_step()
         if self._is_over():
             return
         pieces = self.options.accumulate
@@ -214,6 +216,8 @@ class Trainer:
             known = [*terms, *self.task.loss_weights]
             for name in self.options.loss_weights.keys() - known:
                 raise ZooError(f"loss_weights: this model has no term '{name}'.{suggest(name, known)}")
+            if terms and not any(map(self.task.weight_of, known)):
+                raise ZooError("loss_weights: every term weighs 0, so nothing would be learnt.")
         total = sum(weight * means.get(name, 0.0) for name, weight in terms.items() if weight)
         return {"loss": total, **{name: value for name, value in means.items() if name != "loss"}}
 
@@ -223,29 +227,51 @@ class Trainer:
         self.audience.tell("on_step", info)
         for name, value in info.values.items():
             state.unlogged.add(name, value, 1)
-        validating = self.scored is not None and (last or due(self.timeline.val_every, step))
-        if last or validating or due(options.log_every, step):
+        state.validation_owed = self.scored is not None and (last or due(self.timeline.val_every, step))
+        if last or state.validation_owed or due(options.log_every, step):
             self._add_row("train", state.unlogged.means() | self._rates())
             state.unlogged = WeightedMeans()
-        if validating:
-            self._validate()
+        # A scheduler waits only seconds after its signal, so the resume does the validation.
+        if state.validation_owed and (stop_signal := self._agree()[0]):
+            self._save()
+            raise self._interruption(stop_signal)
+        self._close_step()
+
+    def _close_step(self) -> None:
+        state, options, step, due = self.state, self.options, self.state.step, self.timeline.is_due
+        if state.validation_owed:
+            try:
+                self._validate()
+            except TooManyBad:
+                self._save()
+                raise
+            state.validation_owed = False
         over = self._is_over()
+        if over:
+            state.share_buffers()
         if over or due(options.sample_every, step):
             self._show_samples()
         epochs, rest = self.timeline.locate(step)
         if not rest:
             self.audience.tell("on_epoch", epochs)
 
-        overdue = 0 < options.save_minutes * 60 <= time.monotonic() - self._saved_at
-        wishes = distributed.gather((self._stop_signal or self.audience.stop_signal, overdue))
-        stop_signal, overdue = max(wish[0] for wish in wishes), wishes[0][1]
+        stop_signal, overdue = self._agree()
         improved = state.scoreboard.best is not None and state.scoreboard.best.step == step
         if over or stop_signal or overdue or improved or due(options.save_every, step):
             self._save()
             self._write_summary()
         if stop_signal and not over:
-            message = f"Stopped and saved at step {step:,}. To go on: {self.folder.resume_command}"
-            raise Interrupted(message, stop_signal)
+            raise self._interruption(stop_signal)
+
+    def _agree(self) -> tuple[int, bool]:
+        """The signal that any rank has had, and whether rank 0's clock calls for a save."""
+        overdue = 0 < self.options.save_minutes * 60 <= time.monotonic() - self._saved_at
+        wishes = distributed.gather((self._stop_signal or self.audience.stop_signal, overdue))
+        return max(wish[0] for wish in wishes), wishes[0][1]
+
+    def _interruption(self, signal_number: int) -> Interrupted:
+        message = f"Stopped and saved at step {self.state.step:,}. To go on: {self.folder.resume_command}"
+        return Interrupted(message, signal_number)
 
     def _rates(self) -> dict[str, float]:
         rates = {name: o.rate for name, o in self.state.engine.optimizers.items() if o.trainable}
@@ -269,20 +295,11 @@ class Trainer:
         if state.scoreboard.out_of_patience and state.step < self.timeline.total_steps:
             log.info(f"Stopping early at step {state.step:,}: {self.task.main_metric} has stopped gaining.")
 
-    @torch.no_grad()
     def _show_samples(self) -> None:
-        if distributed.rank() or type(self.task).samples is Task.samples:
-            return
-        data, seed = self.val or self.plain_train, self.options.seed
-        count = min(_SAMPLES_SHOWN, self.options.inference_batch_size, len(data))
-        indexes = [len(data) * number // count for number in range(count)]
-        self.task.eval()
-        for batch, _ in read_in_order(data, indexes, count, self.task.collate, self.placement, seed):
-            seed_globals(seed, self.placement.device)
-            with self.placement.autocast():
-                samples = self.task.samples(batch)
+        if distributed.rank() == 0 and type(self.task).samples is not Task.samples:
+            samples = make_samples(self.task, self.val or self.plain_train, self.placement)
             self.audience.tell("on_samples", self.state.step, samples)
-        self.freezing.enter_training_mode()
+            self.freezing.enter_training_mode()
 
     def _add_row(self, split: str, values: Mapping[str, float]) -> None:
         step, seconds = self.state.step, round(time.monotonic() - self._clock_zero, 3)
@@ -300,7 +317,7 @@ class Trainer:
         self._stop_signal = signal_number
 
     def _write_summary(self) -> None:
-        summary = summarise(self.state, "running", self.metadata)
+        summary = summarise(self.state, self.saver.kept, "running", self.metadata)
         distributed.on_rank_zero(lambda: storage.write_json(self.folder.summary, summary, indent=2))
 
     def _fail(self, error: BaseException, resumed: bool) -> BaseException:
@@ -316,7 +333,7 @@ class Trainer:
 
     def _end(self, status: str, **more: str) -> dict[str, Any]:
         """Uses no collective, since another rank may be gone."""
-        summary = summarise(self.state, status, self.metadata) | more
+        summary = summarise(self.state, self.saver.kept, status, self.metadata) | more
         if count := len(summary["bad_samples"]):
             log.warning(f"Unreadable samples that were skipped: {count:,}. summary.json lists them.")
         try:

@@ -20,7 +20,9 @@ ScheduleName = Literal["constant", "cosine", "milestones", "step", "linear", "no
 
 
 class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    seed: Annotated[int, about("Seeds the weights, the order, augmentation and the split.", ge=0)] = 0
+    seed: Annotated[
+        int, about("Seeds the weights, the order, augmentation and the split.", ge=0, lt=2**62)
+    ] = 0
 
     epochs: Annotated[int, about("Length of the run, unless `steps` is set.", ge=0)] = 10
     steps: Annotated[int, about("Length of the run in steps; 0 uses `epochs`.", ge=0)] = 0

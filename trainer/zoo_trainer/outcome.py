@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from zoo_trainer import storage
+from zoo_trainer.bad_samples import TooManyBad
 from zoo_trainer.errors import ZooError
 from zoo_trainer.evaluation import Scores
 from zoo_trainer.run_folder import RunFolder
@@ -13,7 +14,9 @@ from zoo_trainer.run_state import RunState
 from zoo_trainer.step_values import Diverged
 
 
-def summarise(state: RunState, status: str, metadata: Mapping[str, Any]) -> dict[str, Any]:
+def summarise(
+    state: RunState, kept: tuple[int, str], status: str, metadata: Mapping[str, Any]
+) -> dict[str, Any]:
     result = state.scoreboard.best or state.scoreboard.latest
     scores = result.scores if result else Scores()
     return {
@@ -24,10 +27,10 @@ def summarise(state: RunState, status: str, metadata: Mapping[str, Any]) -> dict
         "step": state.step,
         "total_steps": state.timeline.total_steps,
         "seconds": round(state.seconds, 3),
-        "stopped_early": status == "finished" and state.step < state.timeline.total_steps,
+        "stopped_early": state.scoreboard.out_of_patience and state.step < state.timeline.total_steps,
         "main_metric": state.task.main_metric,
         "metrics": scores.metrics,
-        "best": dict(zip(("step", "weights"), state.kept, strict=True)),
+        "best": dict(zip(("step", "weights"), kept, strict=True)),
         "samples": scores.samples,
         "protocols": scores.protocols,
         "versions": metadata["versions"],
@@ -41,7 +44,17 @@ def explained(error: BaseException, folder: RunFolder, saved_step: int | None) -
     """The error with its next step, where one is known."""
     intact = "" if saved_step is None else f" The last good checkpoint, of step {saved_step:,}, is intact."
     if isinstance(error, Diverged):
-        return Diverged(f"{error}{intact} Try a lower --lr, or --set clip_norm=1.")
+        return Diverged(f"{error}{intact} To go on from it, give a lower --lr to: {folder.resume_command}")
+    if isinstance(error, TooManyBad) and saved_step:
+        return TooManyBad(
+            f"{error}{intact} Changed data needs a new run. To go on without those samples, "
+            f"give a higher --set max_bad_share=SHARE to: {folder.resume_command}"
+        )
+    if isinstance(error, RuntimeError) and str(error).startswith("DataLoader worker"):
+        return ZooError(
+            f"{' '.join(str(error).split())}{intact} A loader process may have run out of memory or shared "
+            "memory. Try --workers 0."
+        )
     if isinstance(error, storage.WriteFailed):
         return storage.WriteFailed(f"{error}{intact} Mend that, then: {folder.resume_command}")
     if isinstance(error, torch.OutOfMemoryError):

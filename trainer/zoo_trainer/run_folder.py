@@ -20,9 +20,17 @@ log = logging.getLogger("zoo")
 _locked_here: set[Path] = set()  # a POSIX lock does not exclude its own process
 
 
+def is_run_folder(path: str | os.PathLike[str]) -> bool:
+    """For those who scan a user's data, in which a run may lie: its samples/ are no training images."""
+    folder = RunFolder(Path(path))
+    return os.path.exists(folder.lock_file) and os.path.exists(folder.config)
+
+
 class RunFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, from_python: bool = False) -> None:
+        """`from_python`: the run's task or data set is a Python object, which no command can name."""
         self.path = path
+        self._from_python = from_python
         self.config = path / "config.toml"
         self.split = path / "split.json"
         self.model = path / "model.safetensors"
@@ -39,6 +47,8 @@ class RunFolder:
 
     @property
     def resume_command(self) -> str:
+        if self._from_python:
+            return f"repeat the call with out={str(self.path)!r}, resume=True"
         return f"zoo resume {shlex.quote(str(self.path))}"
 
     def holds_run(self) -> bool:
@@ -46,7 +56,8 @@ class RunFolder:
         return self.model.exists() or self.last.exists() or any(self.checkpoints.glob("step-*"))
 
     def discard_weights(self) -> None:
-        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        for checkpoint in self.checkpoints.glob("step-*"):
+            shutil.rmtree(checkpoint, ignore_errors=True)
         for path in (self.model, self.last):
             path.unlink(missing_ok=True)
 
@@ -58,12 +69,13 @@ class RunFolder:
         with storage.writing(self.metrics), self.metrics.open("a") as file:
             os.fsync(file.fileno())
 
-    def trim_rows(self, last_step: int) -> None:
+    def trim_rows(self, last_step: int, validated: bool = True) -> None:
         """Drop the rows of steps that will be done again, and a line that a kill cut short."""
 
         def stays(line: bytes) -> bool:
             try:
-                return json.loads(line)["step"] <= last_step
+                row = json.loads(line)
+                return row["step"] + (row["split"] == "val" and not validated) <= last_step
             except (ValueError, KeyError, TypeError):
                 return False
 

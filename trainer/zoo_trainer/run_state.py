@@ -38,6 +38,7 @@ class RunState:
         self.seconds = 0.0
         self.loads: list[Any] = []
         self.head_fitted = False
+        self.validation_owed = False  # this step's was put off, to save first
         self.bad_train = BadSamples("training", train_size, task.options.max_bad_share)
         self.bad_val = BadSamples("validation", val_size, task.options.max_bad_share)
         self.unlogged = WeightedMeans()
@@ -77,6 +78,7 @@ class RunState:
             "seconds": self.seconds,
             "loads": self.loads,
             "head_fitted": self.head_fitted,
+            "validation_owed": self.validation_owed,
             "bad_samples": {"train": self.bad_train.causes, "val": self.bad_val.causes},
             "unlogged": self.unlogged.sums,
             "hardware": self._hardware(),
@@ -87,6 +89,7 @@ class RunState:
             "engine": self.engine.state_dict(),
             "shared": read_state(self.task, self.task.shared_state),
             "ranks": ranks,
+            "other_buffers": distributed.gather(self._own_buffers())[1:],
             "rank_state_on_device": _on_device(own),
         }
 
@@ -94,7 +97,7 @@ class RunState:
         self.id, self.step, self.seconds = saved["id"], saved["step"], saved["seconds"]
         self.loads, self.head_fitted = saved["loads"], saved["head_fitted"]
         self.bad_train.causes, self.bad_val.causes = (saved["bad_samples"][side] for side in ("train", "val"))
-        self.unlogged.sums = saved["unlogged"]
+        self.unlogged.sums, self.validation_owed = saved["unlogged"], saved["validation_owed"]
         self.stages.load_state_dict(saved["stages"])  # first, since entering a stage may change weights
         self.scoreboard.load_state_dict(saved["scoreboard"])
         try:
@@ -104,6 +107,8 @@ class RunState:
                 "The checkpoint does not fit the model any more. Install the version of its plugin that "
                 f"summary.json names, and undo any edit of config.toml. {' '.join(str(error).split())[:300]}"
             ) from error
+        if distributed.rank() and len(saved["ranks"]) == distributed.world_size():
+            self.task.load_state_dict(saved["other_buffers"][distributed.rank() - 1], strict=False)
         if self.average:
             self.average.load(saved["ema"] or saved["live"])
         self.engine.load_state_dict(saved["engine"])
@@ -114,7 +119,13 @@ class RunState:
         if default:
             own = map_tensors(own, lambda tensor: tensor.to(device) if next(places, default) else tensor)
         write_state(self.task, own)
+        self.task.progress.step = self.step
         self._announce_changes(saved)
+
+    def _own_buffers(self) -> dict[str, Tensor]:
+        """Saved by rank, since sharing them at a save would make the run depend on when it was saved."""
+        stored = self.task.state_dict() if distributed.rank() else {}
+        return {name: buffer.cpu() for name, buffer in self.task.named_buffers() if name in stored}
 
     def _hardware(self) -> str:
         ranks, placement = distributed.world_size(), self.placement

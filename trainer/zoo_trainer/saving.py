@@ -29,12 +29,12 @@ class Saver:
         self._metadata = metadata
         self._checkpoints = Checkpoints(folder.checkpoints)
         self.saved_step: int | None = None
+        self.kept = state.kept  # the step and kind of the weights in model.safetensors
 
     def save(self) -> None:
-        self._state.share_buffers()
         snapshot = self._state.snapshot()
         distributed.on_rank_zero(lambda: self._write(snapshot))
-        self.saved_step = self._state.step
+        self.saved_step, self.kept = self._state.step, self._state.kept
 
     def resume(self) -> bool:
         """Restore the newest intact checkpoint, if there is one, and bring the other files in line."""
@@ -46,14 +46,16 @@ class Saver:
         self.saved_step = step
         if not distributed.on_rank_zero(lambda: self._repair(saved)):
             self._state.scoreboard.stop_competing()
+        self.kept = self._state.kept
         return True
 
     def _write(self, snapshot: Mapping[str, Any]) -> None:
         step, best = snapshot["step"], self._state.scoreboard.best
         # Buffers may hold infinities on purpose, as masks do.
         parameters = dict(self._state.task.named_parameters())
+        stored = [*snapshot["live"].items(), *snapshot["ema"].items()]
         broken = [name for name, tensor in parameters.items() if not tensor.isfinite().all()]
-        if broken := broken or [name for name, tensor in snapshot["live"].items() if tensor.isnan().any()]:
+        if broken := broken or [name for name, tensor in stored if tensor.isnan().any()]:
             raise Diverged(f"At step {step} these weights are not finite: {listing(broken, 3)}.")
         tensors: dict[str, Tensor] = {}
         tree = flatten(snapshot, tensors, "")
@@ -63,7 +65,8 @@ class Saver:
         if self._state.kept[0] == step:
             self._write_model(snapshot)
         self._write_last(snapshot)
-        self._checkpoints.prune(self._state.task.options.keep_checkpoints)
+        # A step that is still to be validated is saved again, and for a moment has no checkpoint.
+        self._checkpoints.prune(self._state.task.options.keep_checkpoints + snapshot["validation_owed"])
 
     def _write_model(self, snapshot: Mapping[str, Any]) -> None:
         kind = self._state.kept[1]
@@ -83,7 +86,7 @@ class Saver:
             metadata = storage.read_metadata(path) if storage.is_ours(path) else None
             return (metadata.get("step"), metadata.get("weights")) if metadata else None
 
-        self._folder.trim_rows(saved["step"])
+        self._folder.trim_rows(saved["step"], validated=not saved["validation_owed"])
         if holds(self._folder.last) != (saved["step"], "live"):
             self._write_last(saved)
         step = self._state.kept[0]

@@ -34,11 +34,10 @@ def data(help: str, required: bool = False) -> Decorator:
     return repeatable("--data", metavar="PATH", required=required, shell_complete=completion.paths, help=help)
 
 
-def load(required: bool = False) -> Decorator:
+def load() -> Decorator:
     return repeatable(
         "--load",
         metavar="[PART=]SRC",
-        required=required,
         shell_complete=completion.paths,
         help="Weights: a run, a file, a URL, a Hugging Face name or a registry name. Repeatable.",
     )

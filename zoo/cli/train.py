@@ -66,7 +66,7 @@ def train(**arguments: Any) -> None:
 
 @click.command(cls=_WithModelHelp)
 @click.argument("model", required=False, shell_complete=completion.models)
-@flags.load(required=True)
+@flags.load()
 @click.option("--head-only", is_flag=True, default=None, help="Train nothing but the heads.")
 @flags.repeatable("--freeze", metavar="GLOB", help="Parameters that are not trained. Repeatable.")
 @_shared
@@ -81,6 +81,7 @@ def finetune(**arguments: Any) -> None:
 @click.command()
 @click.argument("run", type=click.Path(path_type=Path))
 @flags.length
+@click.option("--lr", type=float, metavar="RATE", help="Another peak learning rate, for a run that diverged.")
 @flags.data("Where the run's data is now, if it has moved. Repeatable.")
 @flags.settings
 @flags.workers

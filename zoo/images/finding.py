@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from zoo_trainer.errors import ZooError
+from zoo_trainer.run_folder import is_run_folder
 
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif", ".hif"),
@@ -50,6 +51,8 @@ def find_images(folder: str | Path, ignore: Callable[[str, str], None] | None = 
                         left_out.append(("hidden files and folders, ignored", prefix + entry.name))
                     elif is_image_name(entry.name) and not entry.is_dir(follow_symlinks=False):
                         names.append(prefix + entry.name)
+                    elif os.path.isdir(entry) and is_run_folder(entry):
+                        left_out.append(("run folders, ignored", prefix + entry.name))
                     elif os.path.isdir(entry):
                         folders.append(entry)
                     else:
