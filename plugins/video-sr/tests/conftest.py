@@ -18,7 +18,7 @@ def build():
 
     def make(name, recipe=None, **options):
         record = getattr(zoo_video_sr, name.upper().replace("-", "_"))
-        settings = options if recipe else {**record.check, **options}
+        settings = options if recipe else {**record.check, "start": "baseline", **options}
         resolved = config.resolve(record, recipe=recipe or "quick", options=settings)
         torch.manual_seed(0)
         task = discovery.import_target(record)(resolved.options)
@@ -50,7 +50,7 @@ def tiny_run(discs, tmp_path_factory):
 
     @functools.cache
     def train(name):
-        options = {**discovery.find_model(name).check, "steps": 1, "lr": 1e-6, "pretrained": False}
+        options = {**discovery.find_model(name).check, "steps": 1, "lr": 1e-6, "start": "baseline"}
         out = tmp_path_factory.mktemp(name) / "run"
         return zoo.train(name, discs, recipe="quick", out=out, **options).folder
 

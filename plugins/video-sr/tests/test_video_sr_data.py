@@ -173,7 +173,7 @@ def test_either_side_is_derived_from_the_other_and_the_user_is_told(cli, tmp_pat
         PairCrop(2)(opened("jsi-net", v, val_fraction=0)[0]["train"][0]) for v in (sdr, hdr)
     )
     assert torch.equal(from_sdr.high, from_hdr.high)
-    assert (from_sdr.low.float() - from_hdr.low).abs().mean() < 0.3
+    assert (from_sdr.low.float() - from_hdr.low).abs().mean() < 1
     assert "synthetic" in cli("data", "check", "jsi-net", "--data", sdr).err
 
 

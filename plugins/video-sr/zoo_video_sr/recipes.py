@@ -86,6 +86,8 @@ _SLOMO_QUICK: Settings = {
     # The picture passes through every layer, so most must move slowly, and those that find motion fast.
     "lr_multipliers": {"*offset_conv[12]*": 5, "*offset_conv3*": 50, "*conv_offset_mask": 100},
 }
+# From the baseline, eight steps are too few to gain anything.
+_SLOMO_CHECK: Settings = {"blocks": 1, "start": "random", "lr": 1e-3, "lr_multipliers": {}}
 _PATCH = 16 * 3 * 128 * 128
 _SLOMO_PAPER: Settings = {
     "steps": 600_000,
@@ -111,14 +113,14 @@ ZOOMING_SLOMO = _model(
         | {"recon_trunk": 100, "upconv?": 30, "HRconv": 30, "conv_last": 10},
     },
     paper=_SLOMO_PAPER,
-    check={"blocks": 1},
+    check=_SLOMO_CHECK,
 )
 SLOMO = _model(
     # `predict` keeps the real frames, so nothing is gained by learning to copy them.
     {"steps": 50_000, "batch_size": 4, "lr": 2e-4, "crop": 64, "loss_weights": {"given": 0}},
     quick=_SLOMO_QUICK | {"crop": 24, "lr": 2e-5, "val_crop": 256, "val_samples": 2},
     paper=_SLOMO_PAPER | {"crop": 128},
-    check={"blocks": 1},
+    check=_SLOMO_CHECK,
 )
 
 _JSI_QUICK: Settings = {"width": 16, "val_samples": 16}
@@ -164,6 +166,6 @@ JSI_GAN = _model(
         "lr": 1e-6,
         "discriminator_lr_scale": 200,
     },
-    paper=_JSI_PAPER | {"epochs": 10, "lr": 1e-6, "schedule": "linear", "decay_start": "5ep"},
+    paper=_JSI_PAPER | {"epochs": 10, "lr": 1e-6, "schedule": "linear", "decay_start": "6ep"},
     check={"discriminator_width": 1, "crop": 16, "lr": 1e-4},
 )

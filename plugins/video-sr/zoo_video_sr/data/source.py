@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from zoo import DataSource, Job, SampleError, ZooError, images, video
 from zoo_video_sr.data.finding import name_within, walk
@@ -12,7 +12,7 @@ from zoo_video_sr.data.survey import Survey, Surveyor
 
 
 class FootageSource(DataSource):
-    suffixes = (*video.SUFFIXES, *images.SUFFIXES)
+    suffixes: ClassVar[Sequence[str]] = (*video.SUFFIXES, *images.SUFFIXES)
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
