@@ -1,0 +1,1 @@
+"""The layouts that speech is read from."""

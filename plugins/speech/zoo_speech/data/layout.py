@@ -1,0 +1,190 @@
+"""Finding the clips under a path, with their texts and their splits."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from zoo import SampleError, ZooError, listing
+from zoo.images import is_hidden
+from zoo.tables import read_lines
+from zoo_speech import audio
+from zoo_speech.data import transcripts
+from zoo_speech.data.transcripts import Ignore
+
+SPLITS = {"train": "train", "training": "train", "test": "test"}
+SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val")
+
+_TABLE = re.compile(
+    rf"(?:metadata|transcripts?|transcriptions?)(?:[-_.]({'|'.join(SPLITS)}))?|({'|'.join(SPLITS)})"
+)
+_TEXT_SUFFIXES = (".normalized.txt", ".txt", ".lab")
+_UNSUPPORTED = (".m4a", ".aac", ".wma", ".webm", ".amr")
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str  # the path from the data's root
+    path: str
+    text: str
+    header: audio.Header | None  # None for a damaged file, which is reported when it is read
+
+
+def walk(folder: Path) -> Iterator[str]:
+    """The names of the files at any depth, sorted, without hidden ones."""
+    visited = set()
+    for root, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(root)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        inside = Path(root).relative_to(folder)
+        yield from ((inside / name).as_posix() for name in sorted(names) if not is_hidden(name))
+
+
+def is_audio(name: str) -> bool:
+    return name.lower().endswith(audio.SUFFIXES)
+
+
+def holds_clips(path: Path) -> bool:
+    if path.is_file():
+        return is_audio(path.name) or path.suffix.lower() in transcripts.SUFFIXES
+    return bool(_tables_in(path)) or any(map(is_audio, walk(path)))
+
+
+def _tables_in(folder: Path) -> dict[str, Path]:
+    """The transcript file of each split, or of all under "". One beside a clip is that clip's text."""
+    files = sorted(path for path in folder.iterdir() if path.is_file())
+    clips = {path.stem for path in files if is_audio(path.name)}
+    found: dict[str, Path] = {}
+    for suffix in transcripts.SUFFIXES:
+        for path in files:
+            named = _TABLE.fullmatch(path.stem.lower())
+            if named and path.suffix.lower() == suffix and path.stem not in clips:
+                found.setdefault(SPLITS.get(named[1] or named[2], ""), path)
+    return {split: path for split, path in found.items() if split or "train" not in found}
+
+
+def _is_lone_text(path: Path, clips: set[str]) -> bool:
+    return path.suffix.lower() in _TEXT_SUFFIXES and clips.isdisjoint({path.stem, Path(path.stem).stem})
+
+
+class Layout:
+    def __init__(self, path: Path, ignore: Ignore, with_text: bool) -> None:
+        self._path, self._ignore, self._with_text = path, ignore, with_text
+        self._root = path if path.is_dir() else path.parent
+
+    def read(self) -> dict[str, list[Entry]]:
+        """The clips of each split, without the empty and the silent ones."""
+        splits: dict[str, list[Entry]] = defaultdict(list)
+        for split, path, text in self._listed():
+            if entry := inspect(path, self._root, text, self._ignore):
+                splits[split].append(entry)
+        held_out = {entry.name for split in splits if split != "train" for entry in splits[split]}
+        splits["train"] = [entry for entry in splits["train"] if entry.name not in held_out]
+        return {split: sorted(entries, key=lambda e: e.name) for split, entries in splits.items() if entries}
+
+    def _listed(self) -> Iterator[tuple[str, Path, str]]:
+        if self._path.is_dir():
+            yield from self._in_folder(self._path, "train")
+        elif is_audio(self._path.name):
+            yield "train", self._path, self._text_beside(self._path)
+        else:
+            yield from self._in_tables({"": self._path}, self._root, "train")
+
+    def _in_folder(self, folder: Path, split: str) -> Iterator[tuple[str, Path, str]]:
+        if tables := _tables_in(folder):
+            yield from self._in_tables(tables, folder, split)
+            return
+        children = sorted(path for path in folder.iterdir() if not is_hidden(path.name))
+        stems = {path.stem for path in children if is_audio(path.name)}
+        for path in children:
+            if path.is_dir():
+                if not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+                    yield from self._in_folder(path, SPLITS.get(path.name.lower(), split))
+            elif is_audio(path.name):
+                yield split, path, self._text_beside(path)
+            elif path.suffix.lower() in _UNSUPPORTED:
+                self._ignore("audio in other formats, left out (convert it to WAV)", path.name)
+            elif self._with_text and stems and _is_lone_text(path, stems):
+                self._ignore("texts whose clip is missing, left out", path.relative_to(self._root))
+
+    def _text_beside(self, clip: Path) -> str:
+        for suffix in _TEXT_SUFFIXES if self._with_text else ():
+            for name in (clip.stem + suffix, clip.stem + suffix.upper(), clip.name + suffix):
+                if (path := clip.with_name(name)).is_file():
+                    return " ".join(line for _, line in read_lines(path))
+        return ""
+
+    def _in_tables(
+        self, tables: dict[str, Path], folder: Path, split: str
+    ) -> Iterator[tuple[str, Path, str]]:
+        files, listed = _Files(folder), set()
+        for own_split, table in tables.items():
+            seen: dict[Path, transcripts.Line] = {}
+            for line in transcripts.read_transcripts(table, self._ignore):
+                where = f"{table.name} line {line.number}"
+                if (path := files.find(line.clip, f"{table}, line {line.number}")) is None:
+                    reason = "missing clips, left out" if line.text else "rows with no text or clip, left out"
+                    self._ignore(reason, f"{line.clip[:60]} in {where}")
+                elif (earlier := seen.setdefault(path, line)) is line:
+                    yield own_split or split, path, line.text
+                elif earlier.text == line.text or not self._with_text:
+                    self._ignore("repeated rows, used once", where)
+                else:
+                    raise ZooError(
+                        f"{table}, lines {earlier.number} and {line.number}: {line.clip} has two different "
+                        "texts. Remove one of the rows."
+                    )
+            listed |= seen.keys()
+        for name in files.names if self._path.is_dir() else ():
+            if folder / name not in listed:
+                self._ignore("audio files that no row lists, left out", name)
+
+
+class _Files:
+    """Finds a clip by the end of its path, with or without a suffix."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self.names = folder, list(filter(is_audio, walk(folder)))
+        self._by_stem: dict[str, list[PurePosixPath]] = defaultdict(list)
+        for name in map(PurePosixPath, self.names):
+            self._by_stem[self._key(name.stem)].append(name)
+
+    @staticmethod
+    def _key(stem: str) -> str:
+        """Spreadsheets drop a number's leading zeros, and macOS decomposes accents."""
+        return stem.lstrip("0") if stem.isdigit() else unicodedata.normalize("NFC", stem).casefold()
+
+    def find(self, clip: str, where: str) -> Path | None:
+        asked = PurePosixPath(clip.replace("\\", "/"))
+        if is_audio(asked.name) and os.path.isfile(self._folder / asked):
+            return Path(os.path.normpath(self._folder / asked))
+        stem = asked.stem if is_audio(asked.name) else asked.name
+
+        def likeness(name: PurePosixPath) -> tuple[int, bool, bool, bool]:
+            shared = sum(map(str.__eq__, name.parent.parts[::-1], asked.parent.parts[::-1]))
+            return shared, name.name == asked.name, name.stem == stem, name.parts[0] == "wavs"
+
+        found = self._by_stem.get(self._key(stem), [])
+        best = [name for name in found if likeness(name) == max(map(likeness, found))]
+        if len(best) > 1:
+            raise ZooError(f"{where}: {clip} could be {listing(best)}. Give its folder and suffix.")
+        return self._folder / best[0] if best else None
+
+
+def inspect(path: Path, root: Path, text: str, ignore: Ignore) -> Entry | None:
+    """None, and a note, for a clip that has no sound."""
+    name = Path(os.path.relpath(path, root)).as_posix()
+    try:
+        header = audio.probe(path) if os.path.getsize(path) else audio.Header(0, 1, silent=True)
+    except (SampleError, OSError):
+        return Entry(name, str(path), text, None)
+    if header.silent:
+        ignore(f"{'silent' if header.frames else 'empty'} clips, left out", name)
+        return None
+    return Entry(name, str(path), text, header)

@@ -1,0 +1,133 @@
+"""Clips for a vocoder, which needs no text."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from zoo import DataSource, Facts, Job, PackedStrings, SampleError, Split, ZooError
+from zoo_speech import audio
+from zoo_speech.analysis import Analyser
+from zoo_speech.audio import Clip
+from zoo_speech.data import made_up
+from zoo_speech.data.layout import Entry, Layout, holds_clips
+from zoo_speech.data.packed_clips import PackedClips
+
+log = logging.getLogger("zoo")
+
+MEL_SUFFIX, PITCH_SUFFIX = ".mfbsp", ".f0"
+
+_LONGEST_PART = 15  # seconds; a long recording is many samples, so that all of it is heard as often
+_MEASURED_CLIPS = 24
+_LEAST_SPREAD, _LEAST_PITCH_SPREAD = 0.02, 20  # for a band that is always silent, and a monotone
+
+Part = tuple[str, Clip, float]  # a name, and the seconds
+
+
+class Recordings(DataSource):
+    suffixes = (*audio.SUFFIXES, MEL_SUFFIX)
+    demo_summary = "a made-up voice that sings vowels"
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        return holds_clips(path)
+
+    @classmethod
+    def sample(cls, folder: Path) -> Path:
+        for name, _, sound in made_up.corpus(8):
+            audio.write(folder / f"{name}.wav", sound)
+        return folder
+
+    def facts(self) -> Facts:
+        return {"feature_files": {}, **self._statistics(self._parts({}), self.options)}
+
+    def splits(self, facts: Facts) -> dict[str, Split]:
+        return {name: self._split(parts) for name, parts in self._parts(facts).items()}
+
+    def _read(self) -> dict[str, list[Entry]]:
+        return Layout(self.path, self.ignore, with_text=False).read()
+
+    @cached_property
+    def _entries(self) -> dict[str, list[Entry]]:
+        if not any((found := self._read()).values()):
+            notes = "".join(f"; {note}" for note in self.notes())
+            raise ZooError(f"{self.path} has no clip with sound{notes}. Add WAV, FLAC, OGG or MP3 files.")
+        return found
+
+    def _parts(self, facts: Facts) -> dict[str, list[Part]]:
+        return {
+            split: [part for entry in entries for part in _cut(entry)]
+            for split, entries in self._entries.items()
+        }
+
+    def _split(self, parts: Sequence[Part]) -> Split:
+        """An epoch draws as many pieces as the clips hold."""
+        clips, seconds = PackedClips([clip for _, clip, _ in parts]), sum(seconds for *_, seconds in parts)
+        pieces = round(seconds * self.options.sample_rate / self.options.crop)
+        whole = all(clip.stop is None for _, clip, _ in parts)  # else equal files would look like duplicates
+        names = PackedStrings(name for name, *_ in parts)
+        return Split(clips, names, files=clips.paths if whole else None, epoch_size=max(pieces, len(parts)))
+
+    @staticmethod
+    def _statistics(splits: dict[str, list[Part]], options: Any) -> Facts:
+        """The mean and spread of each band and of voiced pitch, in clips from all over the training data."""
+        analyser, parts, mels, pitches = Analyser(options), splits.get("train", []), [], []
+        for _, clip, _ in parts[:: -(-len(parts) // _MEASURED_CLIPS) or 1]:
+            with suppress(SampleError):  # reported when training reads it
+                pitches.append(analyser.pitch(clip))
+                mels.append(analyser.mel(clip))
+        if not mels:
+            return {}
+        mel, pitch = torch.cat(mels), torch.cat(pitches)
+        pitch = pitch[pitch > 0] if pitch.any() else torch.zeros(1)
+        spread = mel.std(0, correction=0).clamp_min(_LEAST_SPREAD).tolist()
+        return {
+            "feature_mean": [round(value, 4) for value in (*mel.mean(0).tolist(), float(pitch.mean()))],
+            "feature_spread": [
+                round(value, 4)
+                for value in (*spread, max(float(pitch.std(correction=0)), _LEAST_PITCH_SPREAD))
+            ],
+        }
+
+    @classmethod
+    def read_input(cls, item: Any, job: Job) -> Clip:
+        if not isinstance(item, Path):
+            raise SampleError("A vocoder takes audio files. To speak text, give it to tacotron as `vocoder`.")
+        if item.suffix.lower() == MEL_SUFFIX:
+            places = [item.with_suffix(PITCH_SUFFIX), item.parent.parent / "f0" / (item.stem + PITCH_SUFFIX)]
+            if job.options.mel_style != "nii":
+                raise SampleError(
+                    f"{item} holds NII's features, and this model's mel_style is librosa. Give it audio."
+                )
+            return Clip("", mel_file=str(item), pitch_file=str(next(filter(Path.is_file, places), places[0])))
+        if job.facts.get("feature_files"):
+            log.warning(
+                f"{item}: this model learned from feature files, whose extractor is only imitated here."
+            )
+        if (header := audio.probe(item)).silent and header.frames:
+            log.warning(f"{item} is silent.")
+        return Clip(str(item))
+
+    @classmethod
+    def write_output(cls, output: Any, item: Any, job: Job) -> dict[str, Any]:
+        return audio.write(job.output_path(item, ".wav"), output)
+
+
+def _cut(entry: Entry) -> Iterator[Part]:
+    header = entry.header
+    if header is None or header.seconds <= _LONGEST_PART:
+        yield entry.name, Clip(entry.path), header.seconds if header else 0
+        return
+    edges = np.linspace(0, header.frames, int(header.seconds // _LONGEST_PART) + 2).astype(int).tolist()
+    for start, stop in pairwise(edges):
+        yield (
+            f"{entry.name}@{start // header.rate}s",
+            Clip(entry.path, start=start, stop=stop),
+            (stop - start) / header.rate,
+        )

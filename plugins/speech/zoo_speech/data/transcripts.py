@@ -1,0 +1,131 @@
+"""Files with a row for each clip: `id|text|normalised text`, and what people make of that."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from zoo import ZooError
+from zoo.tables import Row, column_key, read_lines, read_table, whole_number
+
+SUFFIXES = (".csv", ".tsv", ".psv", ".txt", ".xlsx", ".xls", ".ods")
+
+# In order of preference.
+_IDS: tuple[str, ...] = (
+    "filename",
+    "file",
+    "path",
+    "filepath",
+    "audio",
+    "audiofile",
+    "audiopath",
+    "audiofilepath",
+    "wav",
+)
+_IDS += (
+    "wavfile",
+    "wavpath",
+    "wavfilename",
+    "clip",
+    "clipid",
+    "fileid",
+    "uttid",
+    "utteranceid",
+    "id",
+    "name",
+)
+_WORDS = ("text", "transcript", "transcription", "sentence")
+_TEXTS = [form for word in _WORDS for z in "sz" for form in (f"normali{z}ed{word}", f"{word}normali{z}ed")]
+_TEXTS += ["normalised", "normalized", *_WORDS, "rawtext", "raw", "originaltext"]
+_HEAD = 50
+
+Ignore = Callable[[str, object], None]
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    clip: str
+    text: str
+
+
+def read_transcripts(path: Path, ignore: Ignore) -> Iterator[Line]:
+    rows, strict = _rows(path)
+    header = next(
+        (row for row in rows[:_HEAD] if _positions(row[1], _IDS) and _positions(row[1], _TEXTS)), None
+    )
+    if header:
+        for number, _ in rows[: rows.index(header)]:
+            ignore("lines above the header, ignored", f"{path.name} line {number}")
+        rows = [row for row in rows if row[0] > header[0] and row[1] != header[1]]
+        clip, texts, width = _positions(header[1], _IDS)[0], _positions(header[1], _TEXTS), len(header[1])
+    else:
+        widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+        if not widths:
+            raise ZooError(f"{path} has no rows of a clip's name and its text. Write them as id|text.")
+        clip, texts = 0, _text_columns(rows)
+        width = min(widths) if strict else max(widths, key=lambda count: (widths[count], count))
+        width = max(width, 3) if not strict and widths[3] > 1 else width
+    for number, cells in rows:
+        if len(cells) > width and strict:
+            raise ZooError(
+                f"{path}, line {number}: this row has {len(cells)} cells where others have {width}, so its "
+                "text is unclear. Separate the columns with | or tabs, or put each text in double quotes."
+            )
+        text = next((cells[at] for at in texts if at < len(cells) and cells[at]), "")
+        if len(cells) > width:
+            ignore(f"rows with more than {width} columns, left out", f"{path.name} line {number}")
+        elif len(cells) <= clip or not cells[clip]:
+            ignore("rows that name no clip, left out", f"{path.name} line {number}")
+        else:
+            yield Line(number, whole_number(cells[clip]), text)
+
+
+def _positions(cells: list[str], names: tuple[str, ...] | list[str]) -> list[int]:
+    keys = [column_key(cell) for cell in cells]
+    return [keys.index(name) for name in names if name in keys]
+
+
+def _text_columns(rows: list[Row]) -> list[int]:
+    """The third and then the second, as in LJSpeech, unless one is much shorter: a speaker's name."""
+    lengths = [[len(cells[at]) for _, cells in rows if len(cells) > at and cells[at]] for at in (1, 2)]
+    second, third = (median(each or [0]) for each in lengths)
+    return [1] if third < second / 2 else [2] if second < third / 2 else [2, 1]
+
+
+def _rows(path: Path) -> tuple[list[Row], bool]:
+    """Also whether the separator is one that a sentence may hold."""
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        table = read_table(path, expected=[*_IDS, *_TEXTS])
+        header = [(table.header_line, table.columns)] if table.header_line else []
+        return [(number, _trimmed(cells)) for number, cells in [*table.titles, *header, *table]], False
+    lines = [(number, line) for number, line in read_lines(path) if not re.fullmatch(r'"?sep=.*', line)]
+    # Only the first separator of a line is certain to stand outside the text.
+    firsts = Counter(
+        found[0] for _, line in lines if (found := re.search(r"[|\t]", line) or re.search("[,;]", line))
+    )
+    separator = max(firsts, key=firsts.__getitem__, default="|")
+    rows = [(number, _trimmed(_cells(line, separator))) for number, line in lines]
+    return [row for row in rows if row[1]], separator in ",;"
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """A line at a time, so that an unmatched quote never reaches into the next row."""
+    if separator in ",;":
+        return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+    # A spreadsheet that took the line for one cell may have quoted all of it.
+    return [_unquoted(cell.strip()) for cell in _unquoted(line).split(separator)]
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*"', cell) else cell
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells

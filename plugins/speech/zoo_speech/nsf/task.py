@@ -1,0 +1,101 @@
+"""Training the vocoder on its spectral loss, and resynthesis."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from zoo import Audio, Facts, Metric, Task
+from zoo_speech.analysis import Analyser
+from zoo_speech.audio import unclipped
+from zoo_speech.clip_scores import ClipScores
+from zoo_speech.features import Features
+from zoo_speech.nsf.generator import Generator
+from zoo_speech.nsf.pieces import RandomPiece, Recording, Whole
+from zoo_speech.nsf.spectral_loss import SpectralLoss
+from zoo_speech.options import NsfOptions
+from zoo_speech.pictures import heat_maps
+
+_PITCH_TOLERANCE = 0.05
+_SAMPLES = 3
+_PROTOCOL = (
+    "Means over whole clips. spectral_loss is the squared one. pitch_accuracy is the share of voiced frames "
+    "in which YAAPT finds the output voiced, and within 5% of the input's pitch."
+)
+
+
+class Nsf(Task):
+    options: NsfOptions
+    network = "generator"
+    main_metric = "spectral_loss"
+    higher_is_better = False
+
+    def __init__(self, options: NsfOptions, facts: Facts) -> None:
+        super().__init__(options, facts)
+        self.features = Features.of(options)
+        self.generator = Generator(options, facts)
+
+    @classmethod
+    def settle(cls, options: NsfOptions, facts: Facts) -> Mapping[str, Any]:
+        """Feature files leave no choice of settings."""
+        given = facts.get("feature_files", {})
+        return {key: value for key, value in given.items() if getattr(options, key) != value}
+
+    def transform(self, training: bool) -> Callable[[Any], Any]:
+        return RandomPiece(self.options) if training else Whole(self.options)
+
+    @staticmethod
+    def collate(samples: list[Any]) -> Any:
+        return samples if isinstance(samples[0], Recording) else Task.collate(samples)
+
+    def criteria(self) -> Mapping[str, Any]:
+        return {"spectral": SpectralLoss()}
+
+    def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:
+        if part == "discriminators":
+            return tensors
+        return self.features.check_weights(tensors, self.options.load_strict)
+
+    def loss(self, batch: Sequence[Tensor]) -> Mapping[str, Tensor]:
+        mel, pitch, sound = batch
+        return {"spectral": self.criterion["spectral"](self.generator(mel, pitch), sound)}
+
+    def vocode(self, mel: Tensor, pitch: Tensor, samples: int) -> Tensor:
+        """One clip's sound, from (frames, mels) and (frames,) in Hz."""
+        # The last frame goes in twice, as the output starts before the first one's centre.
+        made = self.generator(torch.cat([mel, mel[-1:]])[None], torch.cat([pitch, pitch[-1:]])[None])
+        return made[0, self.features.lead :][:samples].float()
+
+    def _resynthesise(self, clip: Recording, semitones: float = 0) -> Tensor:
+        return self.vocode(clip.mel, clip.pitch * 2 ** (semitones / 12), len(clip.sound))
+
+    def predict(self, batch: Sequence[Recording]) -> list[Audio]:
+        return [
+            Audio(self._resynthesise(clip, self.options.pitch_shift), self.options.sample_rate)
+            for clip in batch
+        ]
+
+    def evaluate(self, batch: Sequence[Recording]) -> list[dict[str, float]]:
+        return list(map(self._score, batch))
+
+    def _score(self, clip: Recording) -> dict[str, float]:
+        made, wanted = self._resynthesise(clip), clip.pitch.cpu()
+        scores = {"spectral_loss": float(SpectralLoss()(made, clip.sound))}
+        if (voiced := wanted > 0).any():
+            found = Analyser(self.options).track(made)[: len(wanted)]
+            errors = (found[voiced] / wanted[voiced] - 1).abs()
+            scores["pitch_accuracy"] = float((errors <= _PITCH_TOLERANCE).float().mean())
+        return scores
+
+    def metrics(self) -> Sequence[Metric]:
+        return [ClipScores("spectral_loss", _PROTOCOL)]
+
+    def samples(self, batch: Sequence[Recording]) -> Mapping[str, Any]:
+        """A spectrogram shows the recording above its resynthesis."""
+        shown: dict[str, Any] = {}
+        for number, clip in enumerate(batch[:_SAMPLES], 1):
+            name, made = f"{number}-{clip.name[:40]}", self._resynthesise(clip)
+            shown[name] = unclipped(Audio(made, self.options.sample_rate))
+            shown[f"{name}-spectrogram"] = heat_maps([self.features.mel(clip.sound), self.features.mel(made)])
+        return shown

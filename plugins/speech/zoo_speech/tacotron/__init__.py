@@ -1,0 +1,1 @@
+"""Tacotron (Wang et al., 2017): from characters to spectrograms."""
