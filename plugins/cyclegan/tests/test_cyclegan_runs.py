@@ -207,6 +207,25 @@ def test_a_damaged_image_is_counted_once_under_its_own_name(cli, shapes, tmp_pat
     assert "trainB/03.png" in checked.out + checked.err
 
 
+def test_training_twice_from_inside_two_folders_of_one_size(cli, tmp_path):
+    lay_out(tmp_path, "day", "night", count=8)
+    for out in ["--out", "first"], [], ["--out", "runs/last"]:
+        cli(
+            "train",
+            "cyclegan",
+            "--recipe",
+            "quick",
+            "--data",
+            ".",
+            "--steps",
+            1,
+            "--set",
+            "image_size=24",
+            *out,
+        )
+    assert {path.name for path in tmp_path.glob("runs/last/samples/*/*")} == {"a2b.png", "b2a.png"}
+
+
 def test_crops_too_small_for_the_discriminator_are_explained(shapes, tmp_path):
     with pytest.raises(zoo.ZooError, match="crops of 24 pixels"):
         train(shapes, tmp_path, discriminator_layers=3)

@@ -66,12 +66,11 @@ CYCLEGAN = Model(
         "quick": {
             "image_size": 64,
             "width": 16,
-            "blocks": 3,
-            "discriminator_width": 16,
-            "discriminator_layers": 2,
+            "blocks": 2,
+            "discriminator_width": 24,
             "batch_size": 2,
-            "lr": 1e-3,
-            "steps": 1500,
+            "lr": 8e-4,
+            "steps": 2000,
             "log_every": 25,
             "val_every": "10%",
             "sample_every": "20%",
@@ -86,7 +85,14 @@ CYCLEGAN = Model(
         },
     },
     finetune={"epochs": 20},
-    check={"image_size": 16, "width": 4, "blocks": 1, "discriminator_width": 4, "pool_size": 3},
+    check={
+        "image_size": 16,
+        "width": 4,
+        "blocks": 1,
+        "discriminator_width": 4,
+        "discriminator_layers": 2,
+        "pool_size": 3,
+    },
     identify="zoo_cyclegan.published:identify",
 )
 

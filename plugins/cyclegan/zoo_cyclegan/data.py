@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from zoo import DataSource, Facts, Job, PackedStrings, Split, Text, ZooError, listing, suggest
-from zoo.images import SUFFIXES, find_images, is_hidden
+from zoo.images import SUFFIXES, find_images, is_hidden, is_run_folder
 from zoo_cyclegan.pictures import A, B, Sample, as_picture
 
 _SPLITS = {
@@ -30,11 +30,15 @@ _LETTERED = re.compile(rf"({'|'.join(_SPLITS)})[-_ ]?([ab])", re.IGNORECASE)
 
 def _subfolders(folder: Path) -> list[str]:
     try:
-        return sorted(
-            entry.name for entry in os.scandir(folder) if entry.is_dir() and not is_hidden(entry.name)
-        )
+        paths = [path for path in folder.iterdir() if not is_hidden(path.name) and path.is_dir()]
+        return sorted(path.name for path in paths if not _is_output(path))
     except OSError:
         return []
+
+
+def _is_output(folder: Path) -> bool:
+    """A run, or the default folder of runs, which training from inside the data leaves there."""
+    return is_run_folder(folder) or (folder.name == "runs" and not find_images(folder))
 
 
 def _layout(root: Path) -> dict[str, dict[str, str]]:
@@ -50,13 +54,11 @@ def _layout(root: Path) -> dict[str, dict[str, str]]:
 
 
 class _Samples:
-    """Every image of both domains, mixed evenly, so that any stretch of samples shows both."""
+    """Every image of A, then every image of B."""
 
     def __init__(self, root: Path, names: Sequence[list[str]]) -> None:
-        places = np.concatenate([np.arange(len(domain)) / max(len(domain), 1) for domain in names])
-        order, joined = np.argsort(places, kind="stable"), [*names[A], *names[B]]
-        self.domains = (order >= len(names[A])).astype(np.uint8)
-        self.names = PackedStrings(joined[index] for index in order)
+        self.domains = np.repeat(np.array([A, B], np.uint8), [len(names[A]), len(names[B])])
+        self.names = PackedStrings([*names[A], *names[B]])
         self.files = self.names.with_prefix(f"{root}{os.sep}")
         self._by_domain = [PackedStrings(domain, f"{root}{os.sep}") for domain in names]
 
