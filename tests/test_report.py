@@ -202,6 +202,12 @@ def test_any_finite_values_are_drawn_inside_the_chart(tmp_path, values):
     assert all(0 <= float(dot["cx"]) <= 360 and 0 <= float(dot["cy"]) <= 200 for dot in dots)
 
 
+def test_small_rates_get_short_labels(tmp_path):
+    run = make_run(tmp_path / "run")
+    (run / "metrics.jsonl").write_text('{"step": 1, "lr": 0.00081}\n{"step": 2, "lr": 0.00059}\n')
+    assert "6e-4 6.5e-4 7e-4 7.5e-4 8e-4" in page_of(run).text("training")
+
+
 def test_a_broken_run_shows_what_is_left_and_what_is_wrong(tmp_path):
     run = make_run(tmp_path / "run")
     with (run / "metrics.jsonl").open("ab") as file:

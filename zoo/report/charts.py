@@ -47,6 +47,9 @@ def _tick_label(value: float) -> str:
     for size, letter in (1e6, "M"), (1e3, "k"):
         if size <= abs(value) < 1000 * size:
             return f"{value / size:.4g}{letter}"
+    if 0 < abs(value) < 1e-3:  # 7.5e-4 fits beside the axis, and 0.00075 does not
+        digits, _, exponent = f"{value:.3e}".partition("e")
+        return f"{float(digits):g}e{int(exponent)}"
     return f"{value:.5g}"
 
 

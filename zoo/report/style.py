@@ -23,7 +23,7 @@ small, dt, th, figcaption, .note, .legend, .tile, .options span { color: var(--s
 .tile.main b { color: var(--accent) }
 dl { display: flex; flex-wrap: wrap; gap: 6px 32px; margin: 14px 0 0 } dd { margin: 0 }
 .charts { display: grid; gap: 12px; grid-template-columns: repeat(auto-fill, minmax(290px, 1fr)) }
-svg { display: block; width: 100% }
+svg { display: block; width: 100%; overflow: visible }
 .grid line { stroke: var(--rule) } .grid text { fill: var(--soft); font-size: 12px }
 .line polyline { fill: none; stroke: currentColor; stroke-width: 1.8; stroke-linejoin: round }
 .line.dashed polyline { stroke-dasharray: 5 3 } .line polygon { fill: currentColor; opacity: .16 }
