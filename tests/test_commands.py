@@ -68,7 +68,7 @@ def test_help_listings_and_option_errors_import_no_torch(command, code, tmp_path
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr
     assert bool(done.stdout) == (code == 0)
-    assert HEAVY & modules <= ({"numpy"} if code else set())  # a command that meant to work may have numpy
+    assert not HEAVY & modules
 
 
 def test_two_hundred_plugins_are_listed_and_none_is_imported_in_full(site, tmp_path):

@@ -199,3 +199,18 @@ def test_the_model_file_leaves_out_what_only_training_needs(tmp_path):
     assert "discriminator.0.weight" in weights(tmp_path, "last")
     assert {row["updated"] for row in rows(tmp_path)} == {0, 1}
     assert (summary(tmp_path)["best"]["step"], run.metrics) == (8, {})
+
+
+class Shown(Gan):
+    def metrics(self):
+        return [zoo.metrics.Means(lambda output, batch: {"size": output.square().mean((1, 2, 3))})]
+
+    def samples(self, batch):
+        return {"../bias": repr(self.generator.bias.tolist())}
+
+
+def test_scores_and_samples_are_those_of_the_weights_that_are_kept(tmp_path):
+    run = zoo.train(toy(Shown), blobs(), out=tmp_path, steps=8)
+    assert run.metrics["size"] == rows(tmp_path, "val")[-1]["ema_size"]
+    shown = (tmp_path / "samples/step-00000008/bias.txt").read_text()
+    assert shown == repr(weights(tmp_path, "model")["generator.bias"].tolist())

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -297,7 +297,9 @@ class Trainer:
 
     def _show_samples(self) -> None:
         if distributed.rank() == 0 and type(self.task).samples is not Task.samples:
-            samples = make_samples(self.task, self.val or self.plain_train, self.placement)
+            average = self.state.average if self.state.better_now == "ema" else None
+            with average.applied() if average else nullcontext():
+                samples = make_samples(self.task, self.val or self.plain_train, self.placement)
             self.audience.tell("on_samples", self.state.step, samples)
             self.freezing.enter_training_mode()
 

@@ -30,6 +30,7 @@ def summarise(
         "stopped_early": state.scoreboard.out_of_patience and state.step < state.timeline.total_steps,
         "main_metric": state.task.main_metric,
         "metrics": scores.metrics,
+        "metrics_step": result.step if result else None,
         "best": dict(zip(("step", "weights"), kept, strict=True)),
         "samples": scores.samples,
         "protocols": scores.protocols,

@@ -57,14 +57,17 @@ class RunState:
             distributed.broadcast(tensor for name, tensor in averages.items() if name in buffers)
 
     @property
+    def better_now(self) -> str:
+        """The kind of weights that won the latest validation, or else the average."""
+        if not self.average:
+            return "live"
+        return self.scoreboard.latest.weights if self.scoreboard.latest else "ema"
+
+    @property
     def kept(self) -> tuple[int, str]:
         """The step and the kind of the weights that model.safetensors should hold."""
-        best, latest = self.scoreboard.best, self.scoreboard.latest
-        if best:
-            return best.step, best.weights
-        if latest and self.task.main_metric:
-            return self.step, latest.weights
-        return self.step, "ema" if self.average else "live"
+        best = self.scoreboard.best
+        return (best.step, best.weights) if best else (self.step, self.better_now)
 
     def snapshot(self) -> dict[str, Any]:
         """All ranks must call this."""

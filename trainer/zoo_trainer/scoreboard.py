@@ -31,7 +31,9 @@ class Scoreboard:
 
     def record(self, step: int, candidates: Mapping[str, Scores], competing: bool) -> None:
         """Take the scores of the live and the averaged weights. On a tie the first wins."""
-        name = max(candidates, key=lambda name: self._merit(candidates[name]))
+        name = "ema" if "ema" in candidates else "live"
+        if self._task.main_metric:
+            name = max(candidates, key=lambda name: self._merit(candidates[name]))
         self.latest = Result(step, name, candidates[name])
         if not competing or not self._task.main_metric:
             return
@@ -49,8 +51,6 @@ class Scoreboard:
     def _merit(self, scores: Scores) -> tuple[float, float]:
         """The main metric, then the loss: on a small validation split the first often ties."""
         name, metrics = self._task.main_metric, scores.metrics
-        if not name:
-            return 0.0, 0.0
         if name not in metrics:
             raise ZooError(
                 f"The main metric '{name}' is not among the task's metrics.{suggest(name, metrics)}"
