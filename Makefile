@@ -28,7 +28,7 @@ demo: $(VENV)/.has-core
 
 test: export PATH := $(abspath $(BIN)):$(PATH)
 test: lint
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: setup
 	$(BIN)/python -m ruff check .
