@@ -68,6 +68,13 @@ def test_an_export_that_is_merely_called_test_can_be_trained_on(tmp_path):
     assert Loaded(tmp_path).boxes("train") == BOXES
 
 
+def test_a_run_inside_the_data_is_not_read(tmp_path):
+    run = export("coco", tmp_path) / "runs/first"
+    put(run / "config.toml", 'format_version = 1\nmodel = "fasterrcnn"'), put(run / "log.txt", "")
+    put(run / "summary.json", {}), picture(run / "samples/boxes-0.png")
+    assert "runs/first" not in Loaded(tmp_path).notes
+
+
 def test_empty_images_can_be_left_out(tmp_path):
     assert set(Loaded(export("cvat", tmp_path), unlabelled="skip").boxes()) == {"a", "b"}
 

@@ -10,7 +10,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from zoo import ZooError, listing
-from zoo.images import is_hidden, is_image_name
+from zoo.images import is_hidden, is_image_name, is_run_folder
 
 _SPLITS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
@@ -25,11 +25,11 @@ def split_named(word: str) -> str:
 
 
 def walk(folder: str | Path, depth: int = 64) -> Iterator[tuple[str, list[str]]]:
-    """Each folder with its sorted file names, hidden ones left out. Links are followed."""
+    """Each folder with its sorted file names, without hidden ones and runs. Links are followed."""
 
     def below(path: str, above: frozenset[str]) -> Iterator[tuple[str, list[str]]]:
         real = os.path.realpath(path)
-        if real in above or len(above) > depth:
+        if real in above or len(above) > depth or is_run_folder(path):
             return
         try:
             with os.scandir(path) as entries:
