@@ -54,7 +54,7 @@ TACOTRON = Model(
             "schedule": "linear",
             "warmup": "3%",
             "decay_start": "50%",
-            "steps": 2000,
+            "steps": 2400,
             "val_every": "20%",
             "sample_every": "20%",
         },
@@ -111,6 +111,7 @@ _GENERATOR = (*_FEATURES, "width", "blocks", "layers", "noise_layers", "conditio
 _NSF_DEFAULTS = {
     "optimizer": "adam",
     "batch_size": 16,
+    "precision": "fp32",  # the rounding of bf16 is audible in a waveform
     "eval_batch_size": 4,
     "warmup": "2%",
     "epochs": 100,

@@ -75,7 +75,7 @@ class NiiLists(Recordings):
                 elif entry := inspect(clip, self.path, "", self.ignore):
                     splits[SPLITS[path.stem.lower()]].append(entry)
                 seen.add(stem)
-        return splits
+        return dict(reversed(splits.items()))
 
     @property
     def _reads_files(self) -> bool:

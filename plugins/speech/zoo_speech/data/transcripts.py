@@ -67,8 +67,8 @@ def read_transcripts(path: Path, ignore: Ignore) -> Iterator[Line]:
         if not widths:
             raise ZooError(f"{path} has no rows of a clip's name and its text. Write them as id|text.")
         clip, texts = 0, _text_columns(rows)
-        width = min(widths) if strict else max(widths, key=lambda count: (widths[count], count))
-        width = max(width, 3) if not strict and widths[3] > 1 else width
+        # An empty last cell is trimmed, so LJSpeech's three columns may look like two.
+        width = min(widths) if strict else max(3, widths.most_common(1)[0][0])
     for number, cells in rows:
         if len(cells) > width and strict:
             raise ZooError(
@@ -115,7 +115,10 @@ def _rows(path: Path) -> tuple[list[Row], bool]:
 def _cells(line: str, separator: str) -> list[str]:
     """A line at a time, so that an unmatched quote never reaches into the next row."""
     if separator in ",;":
-        return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+        if not line.partition(separator)[2].startswith(" "):  # then one before a space is the sentence's own
+            line = re.sub(f'(?<!"){separator} ', "\0", line)
+        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+        return [cell.replace("\0", f"{separator} ") for cell in cells]
     # A spreadsheet that took the line for one cell may have quoted all of it.
     return [_unquoted(cell.strip()) for cell in _unquoted(line).split(separator)]
 

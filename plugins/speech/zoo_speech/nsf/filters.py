@@ -4,8 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo_speech.activation import tanh
-
 SIDE_TAPS = 15
 
 
@@ -26,14 +24,15 @@ class FilterBlock(nn.Module):
 
     def forward(self, signal: Tensor, context: Tensor) -> Tensor:
         """Takes (batch, samples, 1) and (batch, samples, width)."""
-        hidden = tanh(self.expand(signal))
+        # tanh(x) is 2 sigmoid(2x) - 1, and a CPU's sigmoid is several times faster.
+        hidden, context = self.expand(signal).tanh(), context - 1
         for number, weight in enumerate(self.convs.parameters()):
             dilation = 2**number
             # As an image one row high and channels-last, which convolves faster than a sequence.
             image = F.pad(hidden, (0, 0, 2 * dilation, 0)).mT[:, :, None]
-            change = F.conv2d(image, weight[:, :, None], dilation=(1, dilation))[:, :, 0].mT
-            hidden = hidden + tanh(change) + context
-        return signal + self.output(tanh(self.narrow(hidden) * self.scale)).tanh()
+            change = F.conv2d(image, 2 * weight[:, :, None], dilation=(1, dilation))[:, :, 0].mT
+            hidden = (hidden + context).add_(change.sigmoid(), alpha=2)
+        return signal + self.output((self.narrow(hidden) * self.scale).tanh()).tanh()
 
 
 def sinc_taps(cutoff: Tensor) -> tuple[Tensor, Tensor]:

@@ -21,7 +21,7 @@ _PITCH_TOLERANCE = 0.05
 _SAMPLES = 3
 _PROTOCOL = (
     "Means over whole clips. spectral_loss is the squared one. pitch_accuracy is the share of voiced frames "
-    "in which YAAPT finds the output voiced, and within 5% of the input's pitch."
+    "in which the output is voiced too, and within 5% of the input's pitch."
 )
 
 
@@ -64,8 +64,10 @@ class Nsf(Task):
     def vocode(self, mel: Tensor, pitch: Tensor, samples: int) -> Tensor:
         """One clip's sound, from (frames, mels) and (frames,) in Hz."""
         # The last frame goes in twice, as the output starts before the first one's centre.
-        made = self.generator(torch.cat([mel, mel[-1:]])[None], torch.cat([pitch, pitch[-1:]])[None])
-        return made[0, self.features.lead :][:samples].float()
+        mel, pitch = (torch.cat([frames, frames[-1:]])[None] for frames in (mel, pitch))
+        with torch.autocast(mel.device.type, enabled=False):
+            made = self.generator(mel, pitch)
+        return made[0, self.features.lead :][:samples]
 
     def _resynthesise(self, clip: Recording, semitones: float = 0) -> Tensor:
         return self.vocode(clip.mel, clip.pitch * 2 ** (semitones / 12), len(clip.sound))

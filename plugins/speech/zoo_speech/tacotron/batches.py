@@ -92,18 +92,15 @@ class Prepare:
             _filled(mel[first:last], frames),
             _filled(pitch[first:last], frames),
             steps,
-            _filled(
-                self._linear(clip, min(first + start, last - 1), min(first + start + count, last))[
-                    : max(last - first - start, 0)
-                ],
-                count,
-            ),
+            _filled(self._linear(clip, first + start, min(first + start + count, last)), count),
             start,
         )
 
     def _linear(self, clip: Clip, first: int, last: int) -> Tensor:
-        """Made from the cached sound, as it is four times that size and takes no longer than reading it."""
+        """Made from the cached sound, which is smaller than a spectrogram and about as quick to use."""
         features = self._analyser.features
+        if first >= last:
+            return torch.zeros(0, features.bins)
         skipped = max(first - features.fft_size // features.hop - 1, 0)
         sound = self._analyser.sound(clip)[skipped * features.hop : last * features.hop + features.fft_size]
         return features.level(features.magnitudes(sound)[first - skipped : last - skipped])

@@ -61,7 +61,7 @@ class Cbhg(nn.Module):
         self.bank = nn.ModuleList(ConvUnit(inputs, options.bank_width, k + 1) for k in range(kernels))
         self.project = ConvUnit(kernels * options.bank_width, projection, 3)
         self.restore = ConvUnit(projection, inputs, 3, relu=False)
-        self.widen = nn.Identity() if inputs == width else nn.Linear(inputs, width, bias=False)
+        self.widen = nn.Identity() if inputs == width else nn.Linear(inputs, width)
         self.highways = nn.Sequential(*(Highway(width) for _ in range(options.highways)))
         self.onward, self.reverse = (recurrent(options.cell, width, width) for _ in range(2))
 
