@@ -107,7 +107,7 @@ TACOTRON = Model(
     ),
 )
 
-_GENERATOR = (*_FEATURES, "width", "blocks", "layers", "noise_layers", "condition")
+_GENERATOR = (*_FEATURES, "pitch_range", "width", "blocks", "layers", "noise_layers", "condition")
 _NSF_DEFAULTS = {
     "optimizer": "adam",
     "batch_size": 16,

@@ -3,13 +3,14 @@
 import os
 import re
 import unicodedata
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from zoo import SampleError, ZooError, listing
-from zoo.images import is_hidden
+from zoo.images import is_hidden, is_run_folder
 from zoo.tables import read_lines
 from zoo_speech import audio
 from zoo_speech.data import transcripts
@@ -32,18 +33,25 @@ class Entry:
     text: str
     header: audio.Header | None  # None for a damaged file, which is reported when it is read
 
+    def stamp(self) -> int:
+        return zlib.crc32(ascii((self.text, self.header and self.header.frames)).encode())
+
 
 def walk(folder: Path) -> Iterator[str]:
-    """The names of the files at any depth, sorted, without hidden ones."""
+    """The names of the files at any depth, sorted, without hidden ones and those of runs."""
     visited = set()
     for root, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(root)) in visited:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        folders[:] = sorted(name for name in folders if _is_data(Path(root, name)))
         inside = Path(root).relative_to(folder)
         yield from ((inside / name).as_posix() for name in sorted(names) if not is_hidden(name))
+
+
+def _is_data(path: Path) -> bool:
+    return not is_hidden(path.name) and not (path.is_dir() and is_run_folder(path))
 
 
 def is_audio(name: str) -> bool:
@@ -100,7 +108,7 @@ class Layout:
         if tables := _tables_in(folder):
             yield from self._in_tables(tables, folder, split)
             return
-        children = sorted(path for path in folder.iterdir() if not is_hidden(path.name))
+        children = sorted(filter(_is_data, folder.iterdir()))
         stems = {path.stem for path in children if is_audio(path.name)}
         for path in children:
             if path.is_dir():
@@ -123,7 +131,8 @@ class Layout:
     def _in_tables(
         self, tables: dict[str, Path], folder: Path, split: str
     ) -> Iterator[tuple[str, Path, str]]:
-        files, listed = _Files(folder), set()
+        files = _Files(folder)
+        listed: set[Path] = set()
         for own_split, table in tables.items():
             seen: dict[Path, transcripts.Line] = {}
             for line in transcripts.read_transcripts(table, self._ignore):

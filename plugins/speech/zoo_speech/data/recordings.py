@@ -1,6 +1,8 @@
 """Clips for a vocoder, which needs no text."""
 
 import logging
+import os
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -70,9 +72,16 @@ class Recordings(DataSource):
         """An epoch draws as many pieces as the clips hold."""
         clips, seconds = PackedClips([clip for _, clip, _ in parts]), sum(seconds for *_, seconds in parts)
         pieces = round(seconds * self.options.sample_rate / self.options.crop)
-        whole = all(clip.stop is None for _, clip, _ in parts)  # else equal files would look like duplicates
-        names = PackedStrings(name for name, *_ in parts)
-        return Split(clips, names, files=clips.paths if whole else None, epoch_size=max(pieces, len(parts)))
+        whole = all(
+            clip.stop is None for _, clip, _ in parts
+        )  # else the parts of a file would look like duplicates
+        return Split(
+            clips,
+            PackedStrings(name for name, *_ in parts),
+            files=clips.paths if whole else None,
+            stamps=None if whole else np.array([_stamp(clip) for _, clip, _ in parts], np.uint32),
+            epoch_size=max(pieces, len(parts)),
+        )
 
     @staticmethod
     def _statistics(splits: dict[str, list[Part]], options: Any) -> Facts:
@@ -117,6 +126,10 @@ class Recordings(DataSource):
     @classmethod
     def write_output(cls, output: Any, item: Any, job: Job) -> dict[str, Any]:
         return audio.write(job.output_path(item, ".wav"), output)
+
+
+def _stamp(clip: Clip) -> int:
+    return zlib.crc32(f"{os.path.getsize(clip.path)} {clip.start}".encode())
 
 
 def _cut(entry: Entry) -> Iterator[Part]:

@@ -1,10 +1,9 @@
 """Clips with their transcripts, and texts to speak."""
 
 import logging
-import zlib
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -26,7 +25,6 @@ _ODD_PACE = 2.5  # times faster or slower than the median
 
 
 class TranscribedSpeech(DataSource):
-    suffixes = (".txt",)
     demo_summary = "a made-up voice that sings the letters a, e, i, o and u"
 
     @classmethod
@@ -126,14 +124,17 @@ def _pace(entry: Entry) -> float:
     return len(entry.text) / entry.header.seconds
 
 
+def _texts(clips: PackedClips) -> list[str]:
+    return [clips[index].text for index in range(len(clips))]
+
+
 def _split(entries: list[Entry]) -> Split:
     clips = PackedClips([Clip(entry.path, entry.text) for entry in entries])
-    stamps = np.array([zlib.crc32(entry.text.encode(errors="replace")) for entry in entries], np.uint32)
     return Split(
         clips,
         PackedStrings(entry.name for entry in entries),
         lengths=np.array([entry.header.seconds if entry.header else 1 for entry in entries]),
         files=clips.paths,
-        stamps=stamps,
-        groups=stamps.tolist,  # takes of one sentence stay on one side
+        stamps=np.array([entry.stamp() for entry in entries], np.uint32),
+        groups=partial(_texts, clips),  # takes of one sentence stay on one side
     )

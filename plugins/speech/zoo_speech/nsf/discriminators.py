@@ -23,9 +23,11 @@ _SCALE_LAYERS = (
 )
 _PAPER_WIDTH = 1024
 
+Norm = Callable[[nn.Module], nn.Module]
+
 
 class _Judge(nn.Module):
-    def __init__(self, convs: Iterable[nn.Module], norm: Callable[[nn.Module], nn.Module]) -> None:
+    def __init__(self, convs: Iterable[nn.Module], norm: Norm) -> None:
         super().__init__()
         self.convs = nn.ModuleList(map(norm, convs))
 
@@ -37,14 +39,14 @@ class _Judge(nn.Module):
         return Verdict(scores, [*features, scores])
 
 
-def _period_judge(width: int) -> _Judge:
+def _period_judge(width: int, norm: Norm) -> _Judge:
     sizes = (1, width // 32, width // 8, width // 2, width)
     convs = [nn.Conv2d(inputs, outputs, (5, 1), (3, 1), (2, 0)) for inputs, outputs in pairwise(sizes)]
     convs += [nn.Conv2d(width, width, (5, 1), padding=(2, 0)), nn.Conv2d(width, 1, (3, 1), padding=(1, 0))]
-    return _Judge(convs, weight_norm)
+    return _Judge(convs, norm)
 
 
-def _scale_judge(width: int, norm: Callable[[nn.Module], nn.Module]) -> _Judge:
+def _scale_judge(width: int, norm: Norm) -> _Judge:
     convs, inputs = [], 1
     for narrowing, kernel, stride, groups in _SCALE_LAYERS:
         outputs = width // narrowing
@@ -55,13 +57,18 @@ def _scale_judge(width: int, norm: Callable[[nn.Module], nn.Module]) -> _Judge:
     return _Judge([*convs, nn.Conv1d(width, 1, 3, padding=1)], norm)
 
 
+def _unchanged(conv: nn.Module) -> nn.Module:
+    return conv
+
+
 class Discriminators(nn.Module):
-    def __init__(self, options: NsfGanOptions) -> None:
+    def __init__(self, options: NsfGanOptions, normalised: bool = True) -> None:
         super().__init__()
+        usual, first = (weight_norm, spectral_norm) if normalised else (_unchanged, _unchanged)
         width, self.periods = options.discriminator_width, options.periods
-        self.by_period = nn.ModuleList(_period_judge(width) for _ in self.periods)
+        self.by_period = nn.ModuleList(_period_judge(width, usual) for _ in self.periods)
         self.by_scale = nn.ModuleList(
-            _scale_judge(width, weight_norm if scale else spectral_norm) for scale in range(options.scales)
+            _scale_judge(width, usual if scale else first) for scale in range(options.scales)
         )
 
     def forward(self, sound: Tensor) -> list[Verdict]:

@@ -23,7 +23,10 @@ class NsfGan(Nsf):
 
     def __init__(self, options: NsfGanOptions, facts: Facts) -> None:
         super().__init__(options, facts)
-        self.discriminators = Discriminators(options)
+        choice = options.losses.get("adversarial", "")
+        clipped = (choice if isinstance(choice, str) else choice["name"]) == "wgan"
+        # Clipping would hold the gain of each weight-normed layer at 0.01, and leave no signal after six.
+        self.discriminators = Discriminators(options, normalised=not clipped)
 
     def criteria(self) -> Mapping[str, Any]:
         return {

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 import zoo
@@ -76,6 +76,10 @@ class Tacotron(Task):
 
     def criteria(self) -> Mapping[str, Any]:
         return {"mel": zoo.losses.L1(), "linear": zoo.losses.L1()}
+
+    def helpers(self) -> Mapping[str, nn.Module]:
+        """Samples are spoken through the vocoder, so one that does not fit is refused before training."""
+        return {} if self._vocoder is None else {"vocoder": self._vocoder}
 
     def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:
         return self.net.features.check_weights(tensors, self.options.load_strict)

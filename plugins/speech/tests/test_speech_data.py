@@ -1,0 +1,195 @@
+"""The layouts of speech data, as people save them."""
+
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+
+import zoo
+from zoo_speech import NSF, audio
+from zoo_speech.data import made_up
+from zoo_speech.data.nii import NiiLists
+from zoo_speech.data.recordings import Recordings
+from zoo_speech.data.transcribed import TranscribedSpeech
+from zoo_speech.options import NiiOptions, RecordingOptions, TranscriptOptions
+
+TEXTS = {"a": '"Forty-two, he said', "b": "then; nothing more", "c": 'the end," it read'}
+CLEAN = {
+    "wavs/a.wav": "forty-two, he said",
+    "wavs/b.wav": "then; nothing more",
+    "wavs/c.wav": "the end, it read",
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "data/wavs").mkdir(parents=True)
+    for name, vowels in zip(TEXTS, ("aei", "iou", "uea"), strict=True):
+        audio.write(tmp_path / f"data/wavs/{name}.wav", made_up.say(vowels))
+    return tmp_path / "data"
+
+
+def rows(form):
+    return "".join(
+        form.format(id=name, text=text, csv=text.replace('"', '""')) for name, text in TEXTS.items()
+    )
+
+
+def read(path, content=None, split="train", **options):
+    if content is not None:
+        (path / "metadata.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    source = TranscribedSpeech(path, TranscriptOptions(**options))
+    found = source.splits(source.facts())[split]
+    return {name: found.samples[index].text for index, name in enumerate(found.names)}, "\n".join(
+        source.notes()
+    )
+
+
+SAVED = {
+    "unmatched quotes": rows("{id}|raw text 1 2 3|{text}\n"),
+    "bom and crlf": "\ufeff" + rows("{id}|{text}|{text}\r\n"),
+    "two columns": rows("{id}|{text}\n"),
+    "empty third column": rows("{id}|{text}|\n"),
+    "tabs": rows("{id}\t{text}\t{text}\n"),
+    "header": "ID|Transcription|Normalized Transcription\n" + rows("{id}|raw|{text}\n"),
+    "other order": "speaker\tsentence\tpath\n" + rows("x\t{text}\t{id}.mp3\n"),
+    "blank rows": "\n" + rows("{id}|{text}\n \n||\n"),
+    "suffixes": rows("{id}.wav | {text}\n"),
+    "windows paths": rows("C:\\voice\\wavs\\{id}.WAV|{text}\n"),
+    "speaker last": rows("wavs/{id}.wav|{text}|7\n"),
+    "speaker first": rows("{id}|lj|{text}\n"),
+    "utf-16": rows("{id}\t{text}\r\n").encode("utf-16"),
+    "quoted cells": rows('"{id}"|"{csv}"\n'),
+    "commas": "file_name,text\n" + rows('{id},"{csv}"\n'),
+    "bare commas": "a,forty-two, he said\nb,then; nothing more\nc,the end, it read\n",
+    "semicolons": rows('{id};"{csv}"\n'),
+    "everything": "\ufeffid\ttext\r\n\r\n" + rows("{id}.wav\t{text}\r\n\r\n"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_transcript_file_reads_as_the_clean_one(folder, form):
+    assert read(folder, SAVED[form]) == (CLEAN, "")
+
+
+def test_a_spreadsheet_reads_as_the_clean_file(folder):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in [("id", "text"), *TEXTS.items()]:
+        book.active.append(row)
+    book.save(folder / "metadata.xlsx")
+    assert read(folder) == read(folder / "metadata.xlsx") == (CLEAN, "")
+
+
+def test_bad_rows_are_reported_by_line(folder):
+    texts, notes = read(
+        folder, rows("{id}|{text}|{text}\n") + "a stray line\n|no id\nb|x|y|z\n" + f"c|{TEXTS['c']}\n"
+    )
+    assert texts == CLEAN
+    for number, reason in enumerate(
+        ["no text or clip", "name no clip", "more than 3 columns", "repeated"], 4
+    ):
+        assert any(reason in note and f"line {number}" in note for note in notes.splitlines()), notes
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a|one text\nb|more\na|another\n", "lines 1 and 3"),
+        ("a,one\nb,some 1,000\nc,two\n", "line 2"),
+        ("x|gone\n", "missing clips.*x in metadata.csv line 1"),
+        ("\n", "no rows"),
+    ],
+)
+def test_an_unclear_file_is_refused(folder, content, message):
+    with pytest.raises(zoo.ZooError, match=message):
+        read(folder, content)
+
+
+@pytest.mark.parametrize("model", ["tacotron", "nsf"])
+def test_silent_empty_missing_and_damaged_clips_are_named(folder, model):
+    soundfile.write(folder / "wavs/hush.wav", np.full(8000, 0.01), 8000)
+    soundfile.write(folder / "wavs/bare.wav", np.zeros(0), 8000)
+    (folder / "wavs/zero.wav").touch()
+    (folder / "wavs/torn.wav").write_bytes(b"RIFF1234")
+    shutil.copy(folder / "wavs/a.wav", folder / "wavs/spare.wav")
+    more = "".join(f"{name}|{name} words\n" for name in ("hush", "bare", "zero", "torn", "gone"))
+    (folder / "metadata.csv").write_text(rows("{id}|{text}\n") + more)
+    report = zoo.check_data(model, folder, val_fraction=0)
+    assert sorted(report["notes"]) == [
+        "audio files that no row lists, left out: 1 (wavs/spare.wav)",
+        "empty clips, left out: 2 (wavs/bare.wav, wavs/zero.wav)",
+        "missing clips, left out: 1 (gone in metadata.csv line 8)",
+        "silent clips, left out: 1 (wavs/hush.wav)",
+    ]
+    assert [bad["name"] for bad in report["unreadable"]] == ["wavs/torn.wav"]
+
+
+def test_texts_beside_clips_with_folders_as_splits(folder):
+    with pytest.raises(zoo.ZooError, match=r"clips with no text.*\.txt file beside"):
+        read(folder)
+    shutil.copytree(folder / "wavs", folder / "val")
+    for name, text in (TEXTS | {"lost": "x"}).items():
+        (folder / f"wavs/{name}.txt").write_text(text.replace(" ", "\r\n"), "utf-8-sig")
+    (folder / "val/a.lab").write_text("a text " * 30)
+    texts, notes = read(folder)
+    assert texts == CLEAN and list(read(folder, split="val")[0]) == ["val/a.wav"]
+    assert "wavs/lost.txt" in notes and "val/b.wav" in notes and "(check them): 1 (val/a.wav)" in notes
+
+
+def test_a_long_recording_is_many_samples(tmp_path):
+    sound = np.random.default_rng(0).uniform(-0.5, 0.5, 4000 * 40).astype(np.float32)
+    soundfile.write(tmp_path / "talk.wav", sound, 4000, "FLOAT")
+    split = Recordings(tmp_path / "talk.wav", RecordingOptions()).splits({})["train"]
+    assert list(split.names) == ["talk.wav@0s", "talk.wav@13s", "talk.wav@26s"] and split.epoch_size == 80
+    np.testing.assert_array_equal(
+        np.concatenate([audio.read(split.samples[n], 4000) for n in range(3)]), sound
+    )
+
+
+@pytest.fixture
+def nii(folder):
+    (folder / "wavs").rename(folder / "wav_16k_norm")
+    for name in "scp", "5ms/melspec", "5ms/f0":
+        (folder / name).mkdir(parents=True)
+    for name, frames in zip(TEXTS, (72, 73, 71), strict=True):
+        np.random.default_rng(0).normal(5, 2, (frames, 80)).astype("<f4").tofile(
+            folder / f"5ms/melspec/{name}.mfbsp"
+        )
+        (np.arange(frames) % 2 * 180).astype("<f4").tofile(folder / f"5ms/f0/{name}.f0")
+    (folder / "scp/train.lst").write_bytes(b"\xef\xbb\xbfa\r\n\r\nb.wav\r\ngone\r\nc\r\n")
+    (folder / "scp/val.lst").write_text("c\n")
+    return folder
+
+
+def test_niis_features_train_a_vocoder_that_stores_their_statistics(nii, cli):
+    small = [f"--set={key}={value}" for key, value in NSF.check.items()]
+    trained = cli("train", "nsf", "--data", nii, "--steps", 1, "--batch-size", 2, "--out", "run", *small)
+    assert "2 train, 1 val" in trained.err and "gone in train.lst line 4" in trained.err
+    task = zoo.load("run").task
+    assert (task.features.hop, task.features.mels, task.features.mel_style) == (80, 80, "nii")
+    assert task.generator.condition.mean[[0, 80]].tolist() == pytest.approx([5, 180], abs=0.7)
+    said = cli("predict", "run", nii / "5ms/melspec/a.mfbsp", nii / "wav_16k_norm/a.wav", "--json")
+    assert [record["seconds"] for record in said.lines] == [0.36, 0.36] and "imitated" in said.err
+
+
+def test_niis_damaged_features_are_named(nii):
+    assert NiiLists(nii, NiiOptions(feature_files=False)).facts()["feature_files"] == {}
+    with (nii / "5ms/melspec/a.mfbsp").open("ab") as file:
+        file.write(b"1234")
+    np.full(73, 5.1, "<f4").tofile(nii / "5ms/f0/b.f0")
+    errors = sorted(bad["error"] for bad in zoo.check_data("nsf", nii)["unreadable"])
+    assert "b.f0 seems to hold log F0" in errors[0] and "a.mfbsp is not rows of 80" in errors[1]
+
+
+def test_ljspeech_reads_whole(real_data):
+    texts, notes = read(real_data / "ljspeech")
+    assert len(texts) == 37 and not notes
+    assert texts["wavs/LJ001-0007.wav"].endswith("or forty-two line bible of about fourteen fifty-five,")
+
+
+def test_a_run_inside_the_data_is_not_data(folder):
+    run = zoo.train("nsf", folder, out=folder / "runs/first", steps=0, **NSF.check)
+    assert list(run.folder.glob("samples/*/*.wav"))
+    assert list(Recordings(folder, RecordingOptions()).splits({})["train"].names) == list(CLEAN)
+    assert read(folder, SAVED["tabs"]) == (CLEAN, "")
