@@ -124,12 +124,14 @@ def test_files_that_are_not_this_model_are_refused_with_the_cause(cli, photo):
     torch.save(torch.nn.LSTM(3, 3).state_dict(), "lstm.pth")
     torch.save(random_net(layers=(1, 2, 1, 1)).state_dict(), "deeper.pth")
     torch.save(timm.create_model(NET, num_classes=0).state_dict(), "headless.pth")
+    torch.save({"arch": "test_byobnet", "model": timm.create_model("test_byobnet").state_dict()}, "other.pth")
     Path("folder").mkdir()
     safetensors.torch.save_file(random_net().state_dict(), "folder/model.safetensors")
     Path("folder/config.json").write_text(json.dumps({"architecture": NET, "pretrained_cfg": [224]}))
     causes = {
         "lstm.pth": "weight_ih_l0",
         "deeper.pth": "no place in the model",
+        "other.pth": "These are weights of timm/test_byobnet",
         "headless.pth": "zoo finetune",
         "folder": "config.json",
         photo: "a JPEG image",

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from zoo import Facts, Weights, ZooError
 from zoo_classification.network import head_names, published_config
-from zoo_classification.recognition import architecture_of, with_timm_names
+from zoo_classification.recognition import architecture_of, identify, with_timm_names
 
 log = logging.getLogger("zoo")
 
@@ -54,7 +54,7 @@ def interpret(weights: Weights) -> Weights:
         assumed.append("timm's usual preprocessing for this net")
     if assumed:
         log.info("%s does not say how to use it. Assuming %s.", weights.name, " and ".join(assumed))
-    return dataclasses.replace(weights, options=options, facts=facts)
+    return dataclasses.replace(weights, options=options, facts=facts, resembles=identify(weights))
 
 
 def _stated_preprocessing(config: dict[str, Any]) -> dict[str, Any]:

@@ -53,10 +53,9 @@ def _warn_of_idle_rules(plans: list[Plan], rules: LoadRules) -> None:
     for plan in plans:
         spellings = [*plan.source, *(spelling for name in plan.wanted for spelling in plan.spellings(name))]
         idle.append(rules.idle(plan.weights.tensors, spellings))
+    example = max(plans[0].source, key=lambda name: name.endswith("weight"), default="")
     for rule in sorted(set.intersection(*idle)):
-        log.warning(
-            "The load rule '%s' matches no tensor. Names look like %s.", rule, next(iter(plans[0].source), "")
-        )
+        log.warning("The load rule '%s' matches no tensor. Names look like %s.", rule, example)
 
 
 def _check(plan: Plan) -> None:
@@ -94,8 +93,8 @@ def _advice(plan: Plan) -> str:
         return "Check load_include and load_exclude."
     if not plan.part and (part := likely_part(plan.source, plan.target)) not in ("", plan.task.network):
         return f"It fits the part '{part}': use --load {shlex.quote(f'{part}={plan.weights.name}')}."
-    if plan.weights.model and not plan.part:
-        return f"These are weights of {plan.weights.model}: check the model's name and its options."
+    if (model := plan.weights.model or plan.weights.resembles) and not plan.part:
+        return f"These are weights of {model}: check the model's name and its options."
     if report.missing and report.unused:
         return (
             f"The source has names like {report.unused[0]} where the model has {report.missing[0]}. "

@@ -15,3 +15,4 @@ class Weights:
     options: dict[str, Any] = field(default_factory=dict)  # architecture and preprocessing
     facts: dict[str, Any] = field(default_factory=dict)  # the names of the heads' rows
     config: dict[str, Any] = field(default_factory=dict)  # another tool's settings, as it wrote them
+    resembles: str = ""  # the zoo model that a foreign file was recognised as, for messages
