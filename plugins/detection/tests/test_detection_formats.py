@@ -70,7 +70,7 @@ def test_an_export_that_is_merely_called_test_can_be_trained_on(tmp_path):
 
 def test_a_run_inside_the_data_is_not_read(tmp_path):
     run = export("coco", tmp_path) / "runs/first"
-    put(run / "config.toml", 'format_version = 1\nmodel = "fasterrcnn"'), put(run / "log.txt", "")
+    put(run / "config.toml", 'format_version = 1\nmodel = "fasterrcnn"'), put(run / ".lock", "")
     put(run / "summary.json", {}), picture(run / "samples/boxes-0.png")
     assert "runs/first" not in Loaded(tmp_path).notes
 
