@@ -75,3 +75,7 @@ def test_several_optimizers():
 def test_the_guides_own_test(tmp_path):
     tests = runpy.run_path("tapir/tests/test_tapir.py")
     tests["test_learns"]("tapir", sample_of("image-folders", "sample"), tmp_path / "run")
+
+
+def test_the_tagger():
+    assert runpy.run_path("tagger.py")["run"].metrics["accuracy"] > 0.9

@@ -24,6 +24,8 @@ __all__ = ["Assembly", "assemble", "facts_of", "open_sources", "splits_of"]
 
 log = logging.getLogger("zoo")
 
+_OTHER_NAMES_OF_VAL = ("valid", "validation", "dev")
+
 
 @dataclass
 class Assembly:
@@ -55,9 +57,22 @@ def _is_vocabulary(value: Any) -> TypeGuard[list[str]]:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
+def _names_beyond(found: Facts, known: Facts) -> str:
+    vocabularies = (key for key in found if _is_vocabulary(found[key]) and _is_vocabulary(known.get(key)))
+    beyond = {key: sorted(set(found[key]) - set(known[key])) for key in vocabularies}
+    return " and ".join(f"{key} ({listing(names)})" for key, names in beyond.items() if names)
+
+
 def splits_of(source: DataSource, facts: Facts) -> dict[str, Split]:
     """A source's splits that are not empty, checked and with a name for every sample."""
-    splits = {name: split for name, split in source.splits(facts).items() if len(split.samples)}
+    try:
+        given = source.splits(facts)
+    except (KeyError, ValueError) as error:
+        if not (unknown := _names_beyond(source.facts(), facts)):
+            raise
+        raise ZooError(f"{source.path} has {unknown} that the model does not know.") from error
+    alias = "" if "val" in given else next((name for name in _OTHER_NAMES_OF_VAL if name in given), "")
+    splits = {"val" if name == alias else name: split for name, split in given.items() if len(split.samples)}
     for name, split in splits.items():
         for column in ("names", "labels", "lengths", "files", "stamps"):
             if (values := getattr(split, column)) is not None and len(values) != len(split.samples):

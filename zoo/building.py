@@ -33,6 +33,12 @@ def build_task(resolved: Resolved, facts: Facts, training: bool) -> Task:
     target = discovery.import_target(resolved.record)
     seed_globals(derive_seed(options.seed, "weights"))
     if isinstance(target, type) and inspect.signature(target).parameters:
+        try:
+            inspect.signature(target).bind(options, facts)
+        except TypeError as error:
+            raise ZooError(
+                f"{target.__name__}.__init__ must take (options, facts), or nothing: {error}."
+            ) from error
         task: Task = target(options, facts)
     else:
         task = target() if isinstance(target, type) else target

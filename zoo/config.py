@@ -16,7 +16,7 @@ from zoo import discovery, limits
 from zoo.options import Options
 from zoo.records import Data, Model
 from zoo.settings import checked, parsed, split_setting
-from zoo.unpackaged import record_for
+from zoo.unpackaged import PREFIX, record_for
 from zoo_trainer.errors import ZooError, suggest
 from zoo_trainer.storage import FORMAT_VERSION, check_version
 from zoo_trainer.weights.source import Weights
@@ -87,9 +87,10 @@ class _Checker:
         if field := _fields(self._record.options).get(key) or option_fields(self._record).get(key):
             return field
         near = suggest(key, option_fields(self._record))
-        raise ZooError(
-            f"{origin}{self._name} has no option '{key}'.{near} `zoo info {self._name}` lists them."
-        )
+        where = f"`zoo info {self._name}` lists them."
+        if self._name.startswith(PREFIX):
+            where = "For options of its own, annotate `options` in its `__init__` with their class."
+        raise ZooError(f"{origin}{self._name} has no option '{key}'.{near} {where}")
 
     def layer(self, values: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
         return {key: checked(self.field(key, origin), value, origin) for key, value in values.items()}

@@ -1,6 +1,7 @@
 """Recognising the samples that some weights were trained or validated on."""
 
 import hashlib
+import zlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from zoo_trainer.split import Split
 
 Columns = Mapping[str, list[Any]]
 
+_CHECKSUMMED_BYTES = 1 << 28
+
 
 def _hash(text: str) -> str:
     return hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=6).hexdigest()
@@ -23,17 +26,25 @@ def _digest(parts: list[Columns], path: Path) -> str:
     marks = ((part["names"], part.get("bytes") or part.get("stamps") or part["names"]) for part in parts)
     samples = sorted(f"{name}\t{mark}" for columns in marks for name, mark in zip(*columns, strict=True))
     class_sizes = sorted(Counter(label for part in parts for label in part.get("labels", ())).values())
-    only_trace = path.stat().st_size if "bytes" not in parts[0] and path.is_file() else 0
-    return _hash("\n".join([*samples, str(class_sizes), str(only_trace)]))
+    return _hash("\n".join([*samples, str(class_sizes), file_trace(parts[0], path)]))
+
+
+def file_trace(columns: Columns, path: Path) -> str:
+    """For samples that have neither files nor stamps, the one file that they all come from."""
+    if "bytes" in columns or "stamps" in columns or not path.is_file():
+        return ""
+    size = path.stat().st_size
+    return f"{size}-{zlib.crc32(path.read_bytes()) if size <= _CHECKSUMMED_BYTES else 0}"
 
 
 def fingerprint(listing: Listing, automatic: bool, path: Path) -> dict[str, Any]:
     """What a model file keeps: enough to find the held-out part of the same data, and no file's name."""
     if "train" not in listing:
-        return {"digest": "", "held_out": []}
+        return {"digest": "", "trace": "", "held_out": []}
     held = [listing["val"]] if automatic else []
     return {
         "digest": _digest([listing["train"], *held], path),
+        "trace": file_trace(listing["train"], path),
         "held_out": [_hash(name) for part in held for name in part["names"]],
     }
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from zoo import config, sources
+from zoo import config, discovery, sources
 from zoo.config import Resolved
 from zoo.data_places import absolute_place, is_places
 from zoo.options import Options
@@ -237,6 +237,17 @@ def loading_options(settings: Sequence[str], options: Mapping[str, Any], config_
     ).options
 
 
+def _require_plugin(model: str, weights: Weights) -> None:
+    try:
+        discovery.find_model(model)
+    except ZooError as error:
+        versions = weights.config.get("versions", {}) if weights.model else {}
+        packages = [f"{name} {versions[name]}" for name in versions.keys() - {"python", "torch", "zoo-core"}]
+        if not packages:
+            raise
+        raise ZooError(f"{weights.name} needs {listing(packages)}, which trained it. {error}") from error
+
+
 def identified(loads: Sequence[tuple[str, Weights]]) -> str:
     for part, weights in loads:
         if not part and (name := sources.identify(weights)):
@@ -245,6 +256,7 @@ def identified(loads: Sequence[tuple[str, Weights]]) -> str:
                     f"{weights.name} holds a task that was trained from Python. Pass its class as the model: "
                     f"zoo.load({name.removeprefix(PREFIX)}, load={weights.name!r})."
                 )
+            _require_plugin(name, weights)
             return name
     raise ZooError(
         f"{loads[0][1].name} does not say which model it is for. Name the model too, as MODEL --load SRC; "

@@ -23,7 +23,7 @@ from zoo.columns import subset
 from zoo.config import Resolved
 from zoo.data import DataSource
 from zoo.data_places import open_sources
-from zoo.earlier_run import EarlierRun, fingerprint
+from zoo.earlier_run import EarlierRun, file_trace, fingerprint
 from zoo.plans import Plan, occupied
 from zoo.run_log import ReportWriter, RunLog
 from zoo.samples import SampleWriter
@@ -36,6 +36,7 @@ from zoo_trainer.events import Tracker
 from zoo_trainer.loop import Trainer, TrainingData
 from zoo_trainer.run_folder import RunFolder
 from zoo_trainer.seeding import callers_randomness_kept
+from zoo_trainer.weights.source import Weights
 
 log = logging.getLogger("zoo")
 
@@ -134,7 +135,10 @@ class _Launch:
         assembly = self._assemble(resolved, sources, loads, stored)
         announce(sources, assembly.splits, assembly.facts)
         self.resolved = _with_data_options(settle(resolved, assembly.facts), sources)
+        _warn_of_other_reading(self.resolved, loading.for_whole_model(loads))
         data = _training_data(assembly, self.resolved.options)
+        if resolved.given.get("balance") and data.train.labels is None:
+            log.warning("`balance` has no effect: this data does not give one class for each sample.")
 
         task = build_task(self.resolved, assembly.facts, training=True)
         reports = []
@@ -212,6 +216,9 @@ def _assemble_again(resolved: Resolved, sources: list[DataSource], stored: dict[
         if isinstance(now, list) and isinstance(then, list) and all(isinstance(name, str) for name in now):
             sides = {"added": set(now) - set(then), "removed": set(then) - set(now)}
             refuse([f"{key} {what} ({listing(sorted(names))})" for what, names in sides.items() if names])
+    for source, then, known in zip(sources, stored["sources"], stored["fingerprint"], strict=True):
+        if known.get("trace") and known["trace"] != file_trace(then["train"], source.path):
+            refuse([f"{source.path} has other contents"])
     assembly = assemble(resolved, sources, stored["facts"], stored=stored["sources"])
     pairs = list(zip(stored["sources"], assembly.parts, strict=True))
     distributed.on_rank_zero(
@@ -229,6 +236,19 @@ def _with_data_options(resolved: Resolved, sources: Sequence[DataSource]) -> Res
         return resolved
     values = msgspec.structs.asdict(resolved.data_options(*records.values()))
     return Resolved(resolved.name, resolved.record, resolved.values | values, resolved.given)
+
+
+def _warn_of_other_reading(resolved: Resolved, earlier: Sequence[Weights]) -> None:
+    """A source's options describe one data set, so they are not inherited; but weights may rely on them."""
+    values = resolved.plain_values()
+    unsaid = values.keys() - set(resolved.record.options.__struct_fields__) - resolved.given.keys()
+    for weights in earlier:
+        for key in sorted(unsaid & weights.options.keys()):
+            if weights.options[key] != values[key]:
+                log.warning(
+                    f"{weights.name} read its data with {key}={weights.options[key]!r}, and this run uses "
+                    f"{values[key]!r}. If that should stay as it was, give it with --set."
+                )
 
 
 def _training_data(assembly: Assembly, options: Any) -> TrainingData:

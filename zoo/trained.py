@@ -145,5 +145,5 @@ def _check_options_early(path: Path, settings: Sequence[str], options: Mapping[s
     file = RunFolder(path).model if path.is_dir() else path
     if file.is_file() and storage.is_ours(file):
         name = storage.read_metadata(file).get("model", PREFIX)
-        if not name.startswith(PREFIX):
+        if not name.startswith(PREFIX) and (settings or any(options.values())):
             config.resolve(name, settings=settings, options=options)

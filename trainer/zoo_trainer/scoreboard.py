@@ -1,6 +1,7 @@
 """Which weights a run keeps, and whether it is still gaining."""
 
 import math
+import operator
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -39,7 +40,9 @@ class Scoreboard:
             return
         merit = self._merit(self.latest.scores)
         gained = self.best is None or merit[0] > self._merit(self.best.scores)[0]
-        if self.best is None or merit > self._merit(self.best.scores):
+        # With no loss to break a tie, more training is the better bet.
+        wins = operator.gt if "loss" in self.latest.scores.metrics else operator.ge
+        if self.best is None or wins(merit, self._merit(self.best.scores)):
             self.best = self.latest
         self.stale = 0 if gained else self.stale + 1
         if self.stale and self.stale % self._task.options.plateau_patience == 0:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from zoo_trainer.distributed import mean_over_ranks
+from zoo_trainer.errors import ZooError
 from zoo_trainer.metric import Metric
 from zoo_trainer.options import Moment, TrainerOptions
 from zoo_trainer.weights.source import Weights
@@ -122,7 +123,13 @@ class Task(nn.Module):
     @staticmethod
     def collate(samples: list[Any]) -> Any:
         """Join prepared samples into a batch: tensors in any nesting of tuples, lists and dicts."""
-        return collate(samples, collate_fn_map=_COLLATORS)
+        try:
+            return collate(samples, collate_fn_map=_COLLATORS)
+        except (RuntimeError, TypeError) as error:
+            raise ZooError(
+                f"The samples cannot be stacked into a batch ({error}). Make them tensors of one shape in "
+                "the task's `transform`, or give the task a `collate` that pads them."
+            ) from error
 
     # Training
 
