@@ -47,8 +47,9 @@ def likely_part(source: dict[str, Tensor], target: dict[str, Tensor]) -> str:
     if best is None:
         return ""
     offered, wanted = below(best.source, source), below(best.target, target)
-    filled = sum(name in offered and offered[name].shape == tensor.shape for name, tensor in wanted.items())
-    complete = filled >= 0.8 * len(wanted) and filled >= 0.5 * len(offered)
+    filled = [t for name, t in wanted.items() if name in offered and offered[name].shape == t.shape]
+    used = sum(tensor.numel() for tensor in filled) / max(sum(t.numel() for t in source.values()), 1)
+    complete = len(filled) >= 0.8 * len(wanted) and used >= 0.25  # one fitting layer means nothing
     return best.target.removesuffix(".") if complete else ""
 
 
