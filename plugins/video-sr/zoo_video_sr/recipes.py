@@ -80,12 +80,13 @@ _SLOMO_QUICK: Settings = {
     "front_blocks": 1,
     "blocks": 2,
     "frames": 3,
-    "steps": 700,
     "batch_size": 4,
+    "drift": 0.2,
     "losses": {"pixels": "frame-rms"},
-    # The picture passes through every layer, so most must move slowly, and those that find motion fast.
-    "lr_multipliers": {"*offset_conv[12]*": 5, "*offset_conv3*": 50, "*conv_offset_mask": 100},
 }
+# The picture passes through every layer, so most must move slowly, and those that find motion fast.
+_MOTION_RATES = {"*offset_conv[12]*": 3, "*offset_conv3*": 30, "*conv_offset_mask": 60, "recon_trunk": 30}
+_ZOOMING_RATES = _MOTION_RATES | {"recon_trunk": 100, "upconv?": 30, "HRconv": 30, "conv_last": 10}
 # From the baseline, eight steps are too few to gain anything.
 _SLOMO_CHECK: Settings = {"blocks": 1, "start": "random", "lr": 1e-3, "lr_multipliers": {}}
 _PATCH = 16 * 3 * 128 * 128
@@ -105,20 +106,22 @@ _SLOMO_PAPER: Settings = {
 }
 ZOOMING_SLOMO = _model(
     {"steps": 50_000, "batch_size": 8, "lr": 2e-4},
-    quick=_SLOMO_QUICK
-    | {
-        "crop": 16,
-        "lr": 3e-5,
-        "lr_multipliers": _SLOMO_QUICK["lr_multipliers"]
-        | {"recon_trunk": 100, "upconv?": 30, "HRconv": 30, "conv_last": 10},
-    },
+    quick=_SLOMO_QUICK | {"steps": 700, "crop": 16, "lr": 3e-5, "lr_multipliers": _ZOOMING_RATES},
     paper=_SLOMO_PAPER,
     check=_SLOMO_CHECK,
 )
 SLOMO = _model(
     # `predict` keeps the real frames, so nothing is gained by learning to copy them.
     {"steps": 50_000, "batch_size": 4, "lr": 2e-4, "crop": 64, "loss_weights": {"given": 0}},
-    quick=_SLOMO_QUICK | {"crop": 24, "lr": 2e-5, "val_crop": 256, "val_samples": 2},
+    quick=_SLOMO_QUICK
+    | {
+        "steps": 500,
+        "crop": 24,
+        "lr": 2e-5,
+        "lr_multipliers": _MOTION_RATES,
+        "val_crop": 256,
+        "val_samples": 2,
+    },
     paper=_SLOMO_PAPER | {"crop": 128},
     check=_SLOMO_CHECK,
 )
