@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from toys import assert_same_run, summary
+from toys import StopAt, assert_same_run, summary
 
 import zoo
 from zoo.splitting import hold_out
@@ -90,7 +90,7 @@ def test_sources_are_joined_by_class_name(cli, photos, tmp_path):
         (lambda photos: write_photos(photos, ["red"], [77]), "1 added (red/77.png)"),
         (lambda photos: (photos / "red/3.png").unlink(), "1 removed (red/3.png)"),
         (lambda photos: Image.new("RGB", (9, 9)).save(photos / "red/3.png"), "1 changed in size"),
-        (lambda photos: write_photos(photos, ["blue"], [1]), "classes added (blue)"),
+        (lambda photos: write_photos(photos, ["blue"], [1]), "it now has classes (blue)"),
     ],
 )
 def test_a_resume_says_how_the_data_has_changed(cli, photos, change, message):
@@ -159,3 +159,14 @@ def test_a_run_inside_its_data_is_no_class(cli, photos, monkeypatch):
     run = max((photos / "runs").iterdir())
     cli("resume", run, "--steps", 2)
     assert len(cli("predict", run, ".", "--json").lines) == 40
+
+
+def test_a_resume_opens_only_the_files_that_are_left(cli, photos, monkeypatch):
+    cli("train", *TINY, "--data", photos, "--steps", 3, "--set", "val_fraction=0", "--out", "run")
+    opened, open_image = [], Image.open
+    monkeypatch.setattr(
+        Image, "open", lambda file, *more, **named: opened.append(file) or open_image(file, *more, **named)
+    )
+    with pytest.raises(zoo.Interrupted):
+        zoo.resume("run", steps=5, workers=0, sample_every=0, trackers=[StopAt(4)])
+    assert len(opened) == 8

@@ -57,7 +57,7 @@ def _is_vocabulary(value: Any) -> TypeGuard[list[str]]:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
-def _names_beyond(found: Facts, known: Facts) -> str:
+def names_beyond(found: Facts, known: Facts) -> str:
     vocabularies = (key for key in found if _is_vocabulary(found[key]) and _is_vocabulary(known.get(key)))
     beyond = {key: sorted(set(found[key]) - set(known[key])) for key in vocabularies}
     return " and ".join(f"{key} ({listing(names)})" for key, names in beyond.items() if names)
@@ -68,7 +68,7 @@ def splits_of(source: DataSource, facts: Facts) -> dict[str, Split]:
     try:
         given = source.splits(facts)
     except (KeyError, ValueError) as error:
-        if not (unknown := _names_beyond(source.facts(), facts)):
+        if not (unknown := names_beyond(source.facts(), facts)):
             raise
         raise ZooError(f"{source.path} has {unknown} that the model does not know.") from error
     alias = "" if "val" in given else next((name for name in _OTHER_NAMES_OF_VAL if name in given), "")

@@ -56,7 +56,10 @@ class DataSource:
         return cls.sample(folder)
 
     def facts(self) -> "Facts":
-        """What a model must know to be built, as JSON. A list of strings is a vocabulary."""
+        """What a model must know to be built, as JSON. A list of strings is a vocabulary.
+
+        A resume does not ask again, so `splits` must not rely on this call.
+        """
         return {}
 
     def splits(self, facts: "Facts") -> dict[str, Split]:

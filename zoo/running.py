@@ -17,7 +17,7 @@ import tomli_w
 import torch
 
 from zoo import discovery, hooks, loading, manifest
-from zoo.assembly import Assembly, announce, assemble, facts_of
+from zoo.assembly import Assembly, announce, assemble, facts_of, names_beyond
 from zoo.building import build_task, settle
 from zoo.columns import subset
 from zoo.config import Resolved
@@ -31,7 +31,7 @@ from zoo.unpackaged import PREFIX
 from zoo_trainer import distributed, storage
 from zoo_trainer.checkpoints import Checkpoints
 from zoo_trainer.devices import Placement
-from zoo_trainer.errors import ZooError, listing
+from zoo_trainer.errors import ZooError
 from zoo_trainer.events import Tracker
 from zoo_trainer.loop import Trainer, TrainingData
 from zoo_trainer.run_folder import RunFolder
@@ -211,15 +211,14 @@ def _assemble_again(resolved: Resolved, sources: list[DataSource], stored: dict[
 
     if len(sources) != len(stored["sources"]):
         refuse([f"it had {len(stored['sources'])} sources, and now has {len(sources)}"])
-    for key, now in facts_of(sources).items():
-        then = stored["facts"].get(key)
-        if isinstance(now, list) and isinstance(then, list) and all(isinstance(name, str) for name in now):
-            sides = {"added": set(now) - set(then), "removed": set(then) - set(now)}
-            refuse([f"{key} {what} ({listing(sorted(names))})" for what, names in sides.items() if names])
     for source, then, known in zip(sources, stored["sources"], stored["fingerprint"], strict=True):
         if known.get("trace") and known["trace"] != file_trace(then["train"], source.path):
             refuse([f"{source.path} has other contents"])
-    assembly = assemble(resolved, sources, stored["facts"], stored=stored["sources"])
+    try:  # with the stored facts: finding them again may read samples
+        assembly = assemble(resolved, sources, stored["facts"], stored=stored["sources"])
+    except ZooError:
+        refuse([f"it now has {added}"] if (added := names_beyond(facts_of(sources), stored["facts"])) else [])
+        raise
     pairs = list(zip(stored["sources"], assembly.parts, strict=True))
     distributed.on_rank_zero(
         lambda: refuse(
