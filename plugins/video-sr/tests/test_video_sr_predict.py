@@ -1,6 +1,7 @@
 import gc
 import weakref
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from PIL import Image
 
 import zoo
+from zoo import discovery
 from zoo.video import SUFFIXES, Video, VideoWriter
 from zoo_video_sr.colour import sdr_to_hdr
 from zoo_video_sr.data import made_up
@@ -168,3 +170,15 @@ def test_the_start_of_every_real_video_goes_through(tiny_run, real_data, tmp_pat
     for file, record in zip(files, records, strict=True):
         source, output = Video(file), Video(record["output"])
         assert (len(output), output.width, output.has_sound) == (1, 4 * source.width, source.has_sound)
+
+
+@pytest.mark.parametrize(
+    ("model", "source"), [("frvsr", "vimeo-90k"), ("jsi-net", "hdr-mat"), ("jsi-net", "hdr-video-pairs")]
+)
+def test_the_other_layouts_train_and_predict(tmp_path, model, source):
+    kind = discovery.import_target(discovery.find_data(source))
+    data = kind.sample(tmp_path)
+    run = zoo.train(model, data, recipe="quick", steps=1, width=4, out=tmp_path / ".run")
+    assert run.metrics["psnr_bicubic"] > 20
+    records = zoo.predict(run.folder, kind.sample_inputs(data), out=tmp_path / ".out", max_frames=2)
+    assert records and all(Path(record["output"]).stat().st_size for record in records)

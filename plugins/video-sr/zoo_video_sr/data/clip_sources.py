@@ -69,6 +69,10 @@ class Vimeo(FootageSource):
     def sample(cls, folder: Path) -> Path:
         return made_up.write_vimeo(folder)
 
+    @classmethod
+    def sample_inputs(cls, path: Path) -> list[Path]:
+        return sorted(path.glob("sequences/*/*/im1.png"))[:2]
+
     def splits(self, facts: Facts) -> dict[str, Split]:
         if not self.recognises(self.path):
             raise ZooError(f"{self.path} is not laid out as Vimeo-90K: sequences/ beside sep_trainlist.txt.")

@@ -23,6 +23,10 @@ class MatPairs(PairSource):
     def sample(cls, folder: Path) -> Path:
         return made_up.write_mat(folder)
 
+    @classmethod
+    def sample_inputs(cls, path: Path) -> list[Path]:
+        return sorted(path.glob("SDR*.mat"))
+
     def splits(self, facts: Facts) -> dict[str, Split]:
         named = None if self.path.is_dir() else MatFile.open(self.path)
         files = []
