@@ -226,6 +226,17 @@ def test_training_twice_from_inside_two_folders_of_one_size(cli, tmp_path):
     assert {path.name for path in tmp_path.glob("runs/last/samples/*/*")} == {"a2b.png", "b2a.png"}
 
 
+def test_fine_tuning_keeps_the_order_of_the_domains_and_the_shape_of_the_nets(tmp_path):
+    data = lay_out(tmp_path / "data", "cats", "dogs", "birds")
+    first = train(data, tmp_path / "first", domains=["dogs", "cats"], steps=1)
+    second = zoo.finetune(
+        data=data, load=[str(first.folder)], out=tmp_path / "second", recipe="quick", steps=1
+    )
+    task = zoo.load(second.folder).task
+    assert (task.facts["domain_a"], task.options.width) == ("dogs", CYCLEGAN.check["width"])
+    assert "ignored: 1 (birds)" in (second.folder / "log.txt").read_text()
+
+
 def test_crops_too_small_for_the_discriminator_are_explained(shapes, tmp_path):
     with pytest.raises(zoo.ZooError, match="crops of 24 pixels"):
         train(shapes, tmp_path, discriminator_layers=3)
@@ -239,6 +250,8 @@ def test_crops_too_small_for_the_discriminator_are_explained(shapes, tmp_path):
         (["train/cats", "train/dogs", "test/dogs"], {}, "train/cats", {"train": 4, "val": 2}),
         (["night", "day", ".cache"], {}, "day", {"train": 4}),
         (["a", "b", "c"], {"domains": ["c", "a"]}, "c", {"train": 4}),
+        (["cats", "dogs", "test/cats", "test/dogs"], {}, "cats", {"train": 4, "val": 4}),
+        (["cats/train", "cats/test", "dogs/train"], {}, "cats/train", {"train": 4, "val": 2}),
         (["testA", "testB"], {}, "testA", {"val": 4}),
     ],
 )

@@ -93,6 +93,10 @@ CYCLEGAN = Model(
         "discriminator_layers": 2,
         "pool_size": 3,
     },
+    inherits=(
+        *("width", "blocks", "upsampling", "discriminator_width", "discriminator_layers"),
+        *("channels_a", "channels_b", "domains"),
+    ),
     identify="zoo_cyclegan.published:identify",
 )
 

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from zoo import DataSource, Facts, Job, PackedStrings, Split, Text, ZooError, listing, suggest
-from zoo.images import SUFFIXES, find_images, is_hidden, is_run_folder
+from zoo.images import SUFFIXES, find_images, is_hidden, is_image_name, is_run_folder
 from zoo_cyclegan.pictures import A, B, Sample, as_picture
 
 _SPLITS = {
@@ -42,15 +42,26 @@ def _is_output(folder: Path) -> bool:
 
 
 def _layout(root: Path) -> dict[str, dict[str, str]]:
-    """The folder of each domain in each split: trainA, or train/cats, or cats alone."""
+    """The folder of each domain in each split: trainA, train/cats, cats/train, or cats alone."""
     found: dict[str, dict[str, str]] = {}
+    plain = []
     for name in _subfolders(root):
         if lettered := _LETTERED.fullmatch(name):
             found.setdefault(_SPLITS[lettered[1].lower()], {}).setdefault(lettered[2].upper(), name)
         elif name.lower() in _SPLITS:
             for domain in _subfolders(root / name):
                 found.setdefault(_SPLITS[name.lower()], {}).setdefault(domain, f"{name}/{domain}")
-    return found or {"train": {name: name for name in _subfolders(root) if name.lower() not in _SPLITS}}
+        else:
+            plain.append(name)
+    for domain in () if "train" in found else plain:
+        parts = {
+            _SPLITS[part.lower()]: f"{domain}/{part}"
+            for part in _subfolders(root / domain)
+            if part.lower() in _SPLITS
+        }
+        for split, folder in (parts or {"train": domain}).items():
+            found.setdefault(split, {}).setdefault(domain, folder)
+    return found
 
 
 class _Samples:
@@ -101,6 +112,7 @@ class UnpairedImages(DataSource):
     def splits(self, facts: Facts) -> dict[str, Split]:
         names = {split: self._list(folders) for split, folders in _layout(self.path).items()}
         names = {split: lists for split, lists in names.items() if split == "train" or any(lists)}
+        self._note_what_is_unused()
         if "train" in names:
             counts = dict(zip(self._domains, map(len, names["train"]), strict=True))
             if empty := [domain for domain, count in counts.items() if not count]:
@@ -121,7 +133,10 @@ class UnpairedImages(DataSource):
         chosen = self.options.domains or known
         for domain in chosen:
             if domain not in known:
-                raise ZooError(f"{self.path} has no domain '{domain}'.{suggest(domain, known)}")
+                raise ZooError(
+                    f"{self.path} has no domain '{domain}'.{suggest(domain, known)} "
+                    "Name its two with --set 'domains=[A,B]'."
+                )
         if len(set(chosen)) != 2 or len(chosen) != 2:
             advice = (
                 "Choose two with --set 'domains=[A,B]'." if len(known) >= 2 else "Make trainA and trainB."
@@ -131,10 +146,18 @@ class UnpairedImages(DataSource):
             )
         return chosen
 
+    def _note_what_is_unused(self) -> None:
+        layout = _layout(self.path).values()
+        used = {folders[domain] for folders in layout for domain in self._domains if domain in folders}
+        parents = {folder.rpartition("/")[0] for folder in used}
+        for parent in sorted(parents | {""}):
+            for entry in sorted((self.path / parent).iterdir()):
+                name = entry.relative_to(self.path).as_posix()
+                visible = not is_hidden(entry.name) and (entry.is_dir() or is_image_name(entry.name))
+                if visible and name not in used | parents:
+                    self.ignore("outside the two domains' folders, ignored", name)
+
     def _list(self, folders: dict[str, str]) -> list[list[str]]:
-        for domain, folder in folders.items():
-            if domain not in self._domains:
-                self.ignore("folders of other domains, ignored", folder)
         return [self._images(folders[domain]) if domain in folders else [] for domain in self._domains]
 
     def _images(self, folder: str) -> list[str]:
