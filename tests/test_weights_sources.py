@@ -64,6 +64,7 @@ CHECKPOINTS = {
         "model": LIVE | {"0.weight": OTHER["0.weight"]},
         "ema": {"0.weight": LIVE["0.weight"]},
     },
+    "extras.pt": {"model": LIVE, "torch": torch.__version__, "recall": np.ones(3), "n": np.int32(2)},
     "misnamed.safetensors": LIVE,
 }
 
@@ -232,6 +233,7 @@ def test_channels_last_and_tied_weights_survive_a_file(ours):
 def test_an_equals_sign_names_a_part_unless_it_is_in_a_file_name_or_url(tmp_path):
     Path("epoch=3.ckpt").touch()
     assert split_entry("epoch=3.ckpt") == ("", "epoch=3.ckpt")
+    assert split_entry("epoch=4-step=9.ckpt") == ("", "epoch=4-step=9.ckpt")
     assert split_entry("net.body=epoch=3.ckpt") == ("net.body", "epoch=3.ckpt")
     assert split_entry("https://example.org/w?id=1") == ("", "https://example.org/w?id=1")
     assert absolute_entry("body=epoch=3.ckpt") == f"body={tmp_path / 'epoch=3.ckpt'}"

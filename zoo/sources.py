@@ -13,7 +13,7 @@ from zoo_trainer.weights.source import Weights
 log = logging.getLogger("zoo")
 
 _BEST, _LAST = "model.safetensors", "last.safetensors"
-_PART = re.compile(r"([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
+_PART = re.compile(r"(?!epoch=\d)([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
 
 
 def split_entry(entry: str) -> tuple[str, str]:

@@ -156,8 +156,10 @@ def test_an_unknown_net_gets_near_matches():
         classifier("convnext_tini")
 
 
-def test_images_too_small_for_a_net_get_a_size_that_works():
-    with torch.device("meta"), pytest.raises(ZooError, match=r"too small for inception_v3.*image_size=299"):
+def test_images_of_a_size_that_a_net_refuses_get_one_that_works():
+    with pytest.raises(ZooError, match="test_vit cannot take images of 50 px"):
+        classifier("test_vit", image_size=50)(torch.zeros(2, 3, 50, 50))
+    with torch.device("meta"), pytest.raises(ZooError, match=r"inception_v3 cannot take.*image_size=299"):
         classifier("inception_v3")(torch.empty(2, 3, 32, 32))
 
 
@@ -168,3 +170,30 @@ def test_images_too_small_for_a_net_get_a_size_that_works():
 def test_a_bare_file_s_class_count_is_read_from_its_last_layer(layers):
     tensors = {f"model.{name}.weight": torch.ones(7 + index, 4) for index, name in enumerate(layers)}
     assert Classifier.interpret(Weights("bare.pth", tensors)).facts == {"unnamed_classes": 7}
+
+
+def test_a_timm_checkpoint_keeps_its_tag_s_normalisation_and_its_net_s_arguments():
+    script = {"model": "mobilenetv3_large_100.miil_in21k", "img_size": 64, "gp": "max"}
+    config = {"args": script | {"model_kwargs": {"act_layer": "silu"}}}
+    options = Classifier.interpret(Weights("last.pth.tar", {}, config=config)).options
+    assert (options["mean"], options["image_size"]) == ([0, 0, 0], 64)
+    assert options["timm_args"] == {"global_pool": "max", "act_layer": "silu"}
+
+
+@pytest.mark.parametrize(
+    "config", [{"hyper_parameters": {"class_names": ["b", "a"]}}, {"idx_to_class": {"1": "a", "0": "b"}}]
+)
+def test_class_names_are_found_where_scripts_keep_them(config):
+    weights = Weights("run.ckpt", {"fc.weight": torch.ones(2, 4)}, config=config)
+    assert Classifier.interpret(weights).facts["classes"] == ["b", "a"]
+
+
+def test_a_twin_net_with_the_same_tensors_gets_a_warning(caplog):
+    facts = Classifier.interpret(Weights("folder", {}, config={"architecture": "resnetblur18"})).facts
+    Classifier(settled(architecture="test_resnet"), facts)
+    assert "for timm/resnetblur18, not test_resnet" in caplog.text
+
+
+def test_training_a_tagged_name_says_that_it_starts_from_random_weights(caplog):
+    settled({"image_side": 100}, architecture="resnet18.a1_in1k")
+    assert "zoo finetune --load timm/resnet18.a1_in1k" in caplog.text

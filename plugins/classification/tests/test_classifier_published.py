@@ -110,6 +110,15 @@ def test_a_head_without_names_predicts_indexes_and_is_scored_in_sorted_order(cli
     )
 
 
+def test_a_head_inside_a_sequential_is_pointed_out_and_a_rule_rescues_it(cli, photo):
+    net = random_net(num_classes=3)
+    index, score = timm_says(net, photo)
+    net.fc = torch.nn.Sequential(torch.nn.Dropout(), net.fc)
+    torch.save({"arch": NET, "model": net.state_dict()}, "own.pth")
+    assert "but fc.1; load_rename can map it" in cli("predict", "own.pth", photo, fails=True).err
+    assert zoo_says(cli, "own.pth", photo, "--set", "load_rename=^fc.1=fc") == (str(index), score)
+
+
 def test_finetune_infers_the_model_and_strips_the_head_of_a_local_file(cli, tmp_path):
     torch.save({"state_dict": under("model.", random_net("resnet18").state_dict())}, "r18.ckpt")
     data = write_classes(tmp_path / "data", ["blue", "red"], train=4, val=2)

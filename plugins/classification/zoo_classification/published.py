@@ -5,12 +5,13 @@ import logging
 import re
 from typing import Any
 
+import timm
 from timm.data import ImageNetInfo, infer_imagenet_subset
 from torch import Tensor
 
 from zoo import Facts, Weights, ZooError
 from zoo_classification.network import head_names, published_config
-from zoo_classification.recognition import architecture_of, identify, with_timm_names
+from zoo_classification.recognition import architecture_of, identify, stated_architecture, with_timm_names
 
 log = logging.getLogger("zoo")
 
@@ -37,8 +38,7 @@ def interpret(weights: Weights) -> Weights:
     assumed: list[str] = []
     try:
         stated = preprocessing(_stated_preprocessing(weights.config))
-        given = weights.config.get("model_args") or {}
-        arguments = {k: v for k, v in given.items() if v is not None and k not in _OUR_OWN_ARGUMENTS}
+        arguments = _stated_arguments(weights.config)
         facts = _classes(weights, head, assumed)
     except (TypeError, ValueError, KeyError, IndexError, AttributeError) as error:
         raise ZooError(
@@ -50,8 +50,10 @@ def interpret(weights: Weights) -> Weights:
     stem = _layer(weights.tensors, [str(usual.get("first_conv"))])
     if stem is not None and stem.ndim == 4 and stem.shape[1] == 1:
         options["channels"] = 1
-    if not stated and head is not None:
-        assumed.append("timm's usual preprocessing for this net")
+    if "mean" not in stated and head is not None:
+        assumed.append(f"timm's usual {'normalisation' if stated else 'preprocessing'} for this net")
+    if stated_architecture(weights.config):
+        facts["made_for"] = architecture
     if assumed:
         log.info("%s does not say how to use it. Assuming %s.", weights.name, " and ".join(assumed))
     return dataclasses.replace(weights, options=options, facts=facts, resembles=identify(weights))
@@ -72,13 +74,27 @@ def _stated_preprocessing(config: dict[str, Any]) -> dict[str, Any]:
         }
     elif isinstance(arguments := config.get("args"), dict):
         keys = ("input_size", "img_size", "mean", "std", "crop_pct", "interpolation")
-        stated = {key: arguments.get(key) for key in keys}
+        name = stated_architecture(config)
+        # timm's script takes from the tag whatever its arguments leave out.
+        stated = published_config(name) if name in timm.list_pretrained() and "." in name else {}
+        stated |= {key: arguments[key] for key in keys if arguments.get(key)}
         if "val_crop_size" in arguments and "val_resize_size" in arguments:  # torchvision's references
             side = arguments["val_crop_size"]
             stated |= {"img_size": side, "crop_pct": side / arguments["val_resize_size"]}
     else:
         stated = {}
     return {key: value for key, value in stated.items() if value}
+
+
+def _stated_arguments(config: dict[str, Any]) -> dict[str, Any]:
+    """What the net was built with. These can change its outputs without changing a tensor's shape."""
+    script = config["args"] if isinstance(config.get("args"), dict) else {}
+    given = {
+        "global_pool": script.get("gp"),
+        **script.get("model_kwargs", {}),
+        **(config.get("model_args") or {}),
+    }
+    return {key: value for key, value in given.items() if value is not None and key not in _OUR_OWN_ARGUMENTS}
 
 
 def preprocessing(config: dict[str, Any]) -> dict[str, Any]:
@@ -123,7 +139,8 @@ def _classes(weights: Weights, head: Tensor | None, assumed: list[str]) -> Facts
 
 
 def _stated_classes(config: dict[str, Any]) -> list[str]:
-    if by_index := config.get("id2label"):
+    config = config.get("hyper_parameters", {}) | config  # Lightning's
+    if by_index := config.get("id2label") or config.get("idx_to_class"):
         return [str(by_index[str(index)]) for index in range(len(by_index))]
     if isinstance(by_name := config.get("class_to_idx"), dict):
         return sorted(by_name, key=by_name.__getitem__)
@@ -134,7 +151,9 @@ def _stated_classes(config: dict[str, Any]) -> list[str]:
 def _head(tensors: dict[str, Tensor], names: list[str]) -> Tensor | None:
     """Only its size is taken from here: the loader still matches every tensor by name."""
     if names:
-        return _layer(tensors, names)
+        # People replace a head by a Sequential, whose last layer then says how many classes there are.
+        places = [names, *([f"{name}.{index}" for name in names] for index in reversed(range(10)))]
+        return next((layer for place in places if (layer := _layer(tensors, place)) is not None), None)
     inner = [name for name, tensor in tensors.items() if _IN_A_HEAD.search(name) and tensor.ndim > 1]
     if inner and not any(name.endswith("head.fc.weight") for name in inner):
         return tensors[max(inner)]  # the last of the head's layers

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from typing import Any
 
 import timm
 from torch import Tensor
@@ -41,12 +42,16 @@ def identify(weights: Weights) -> str:
 
 def architecture_of(weights: Weights) -> str:
     """timm's name for the net: as its hub config or its checkpoint says, else by the tensors' shapes."""
-    config = weights.config
-    arguments = config.get("args") if isinstance(config.get("args"), dict) else {}
-    for stated in (config.get("architecture"), config.get("arch"), (arguments or {}).get("model")):
-        if isinstance(stated, str) and timm.is_model(stated):
-            return stated.partition(".")[0]
-    return _resnet_by_shape(with_timm_names(weights.tensors))
+    stated = stated_architecture(weights.config).partition(".")[0]
+    return stated or _resnet_by_shape(with_timm_names(weights.tensors))
+
+
+def stated_architecture(config: dict[str, Any]) -> str:
+    """With the tag of the weights that it started from, if it has one."""
+    arguments = config.get("args")
+    script = arguments.get("model") if isinstance(arguments, dict) else None
+    names = (config.get("architecture"), script, config.get("arch"))
+    return next((name for name in names if isinstance(name, str) and timm.is_model(name)), "")
 
 
 def with_timm_names(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,5 +1,6 @@
 """An image classifier on any of timm's nets."""
 
+import logging
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -20,12 +21,16 @@ from zoo_classification.options import ClassifierOptions
 from zoo_classification.recognition import with_timm_names
 from zoo_classification.transforms import Preparation, mix
 
+log = logging.getLogger("zoo")
+
 Batch = tuple[Tensor, Tensor]
 
 _THUMBNAIL = 64  # px; images up to this side are mostly digits, signs or icons, framed tightly
 _STRIDE = 32
 _SHOWN = 24
-_RAN_OUT_OF_PIXELS = re.compile("greater than actual input size|Output size is too small")
+_WRONG_SIZE = re.compile(
+    "greater than actual input size|Output size is too small|divisible|Input (height|width)"
+)
 _FALLBACKS: dict[str, Any] = {  # for a net of which timm knows no weights
     "image_size": 224,
     "mean": IMAGENET_DEFAULT_MEAN,
@@ -41,6 +46,8 @@ class Classifier(Task):
 
     def __init__(self, options: ClassifierOptions, facts: Facts) -> None:
         super().__init__(options, facts | {"classes": _class_names(facts)})
+        if (made_for := facts.get("made_for")) not in (None, options.architecture.partition(".")[0]):
+            log.warning(f"The weights say that they are for timm/{made_for}, not {options.architecture}.")
         self.classes: list[str] = self.facts["classes"]
         self.multi_label = bool(facts.get("multi_label"))
         self.main_metric = "map" if self.multi_label else "top1"
@@ -55,6 +62,11 @@ class Classifier(Task):
         usual = network.published_config(options.architecture)
         side = facts.get("image_side")
         photos = not side or side > _THUMBNAIL
+        if "." in options.architecture and side and not options.load and options.mean == "auto":
+            log.warning(
+                "This starts from random weights. To start from the published ones: "
+                f"zoo finetune --load timm/{options.architecture} --data ..."
+            )
         values = _FALLBACKS | published.preprocessing(usual)
         if side and not options.load:  # loaded weights want what they were trained with
             values |= {"crop_mode": "center", "crop_fraction": 0.9 if photos else 1.0}
@@ -75,13 +87,13 @@ class Classifier(Task):
     def forward(self, images: Tensor) -> Tensor:
         try:
             return self.net(images)
-        except RuntimeError as error:
-            if not _RAN_OUT_OF_PIXELS.search(str(error)):
+        except (RuntimeError, AssertionError) as error:
+            if not _WRONG_SIZE.search(str(error)):
                 raise
             usual = network.published_config(self.options.architecture)["input_size"][-1]
             raise ZooError(
-                f"Images of {images.shape[-1]} px are too small for {self.options.architecture}. "
-                f"Give a larger size, such as --set image_size={usual}."
+                f"{self.options.architecture} cannot take images of {images.shape[-1]} px. "
+                f"Try its usual size: --set image_size={usual}."
             ) from error
 
     def criteria(self) -> Mapping[str, Any]:

@@ -120,7 +120,9 @@ class Plan:
         offered = {name: self._offered(name) for name in names if name in self._origins}
         resized = [name for name, old in offered.items() if old.shape != self.state[name].shape]
         if not offered:
-            report.reset[module] = "the source has no such layer"
+            others = [origin for name, origin in self._origins.items() if inside(name, module)]
+            instead = f", but {others[-1].rpartition('.')[0]}; load_rename can map it" if others else ""
+            report.reset[module] = f"the source has no such layer{instead}"
         elif old_names is None and resized:
             report.reset[module] = f"the source was made for other {vocabulary}"
         elif old_names is None or list(old_names) == list(new_names):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
+from torch.torch_version import TorchVersion
 
 from zoo_trainer.errors import ZooError
 
@@ -76,14 +77,16 @@ def _unpickle(path: Path, trust_pickle: bool) -> Any:
 
 
 def _plain_data() -> list[Any]:
-    """Types that training scripts leave in checkpoints: their arguments, and scores from numpy."""
-    scalar = np.float64(0).__reduce__()[0]
+    """Types that training scripts leave in checkpoints: their arguments, versions, and scores from numpy."""
+    makers = {"scalar": np.float64(0).__reduce__()[0], "_reconstruct": np.empty(0).__reduce__()[0]}
     return [
         argparse.Namespace,
+        TorchVersion,
         *((PurePosixPath, f"{module}.PosixPath") for module in ("pathlib", "pathlib._local")),
-        *((scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
+        *((makers[name], f"numpy.{core}.multiarray.{name}") for name in makers for core in ("core", "_core")),
+        np.ndarray,
         np.dtype,
-        *(type(np.dtype(name)) for name in ("float32", "float64", "int64")),
+        *(type(np.dtype(code)) for code in "?bBhHiIlLqQefdU"),  # numbers and text, never objects
     ]
 
 
