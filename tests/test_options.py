@@ -112,3 +112,8 @@ def test_paths_in_a_config_file_may_be_relative_to_it(cli, tmp_path):
     assert tomllib.loads((tmp_path / "run/config.toml").read_text())["data"] == [
         str(tmp_path / "project/photos")
     ]
+
+
+def test_an_option_cannot_contradict_the_name_of_a_familys_member():
+    with pytest.raises(ZooError, match="Name the model timm/resnet34 instead"):
+        resolve("timm/resnet18", settings=["architecture=resnet34"])

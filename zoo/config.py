@@ -243,7 +243,13 @@ def restore(
 
 
 def _finished(resolved: Resolved) -> Resolved:
-    options = resolved.options
+    options, family = resolved.options, resolved.record.family
+    member = resolved.name.partition("/")[2]
+    if str(resolved.given.get(family, member)) != member:
+        raise ZooError(
+            f"The name {resolved.name} sets `{family}`. Name the model "
+            f"{resolved.record.name}/{resolved.values[family]} instead."
+        )
     for slot, choice in options.losses.items():
         name = choice if isinstance(choice, str) else choice.get("name")
         if not isinstance(name, str):

@@ -12,6 +12,8 @@ from zoo_trainer.weights.source import Weights
 
 log = logging.getLogger("zoo")
 
+log = logging.getLogger("zoo")
+
 _BEST, _LAST = "model.safetensors", "last.safetensors"
 _PART = re.compile(r"(?!epoch=\d)([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
 
@@ -42,6 +44,8 @@ def fetch_weights(source: str | Path, *, key: str = "", trust_pickle: bool = Fal
         files = [path]
     else:
         return _read_foreign(name, path, key, trust_pickle)
+    if key:
+        log.warning(f"load_key has no effect on {name}. For its live weights, name a run's {_LAST}.")
     tensors, metadata = storage.read_tensors(files[0])
     for last in files[1:]:  # it alone has the parts that only training needs
         tensors |= {

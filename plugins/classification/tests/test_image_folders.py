@@ -206,3 +206,8 @@ def test_the_demo_is_a_balanced_sample_of_distinct_images(tmp_path):
 def test_the_records_import_nothing_heavy():
     code = "import sys, zoo_classification.data; print({'torch', 'numpy', 'PIL'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_classes_may_all_hold_the_word_of_one_split(tmp_path):
+    write_files(tmp_path, "negative_test/1.png", "positive_test/2.png")
+    assert read(tmp_path).facts["classes"] == ["negative_test", "positive_test"]

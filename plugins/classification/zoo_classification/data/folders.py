@@ -65,7 +65,10 @@ class ImageFolders(LabelledImageSource):
                 f"Cannot tell whether {listing(named)} in {self.folder} is a split or a class like "
                 f"{listing(sorted(nested - named), 2)}. If it is a split, pass it as --data; else rename it."
             )
-        return bool(named & nested) or named == set(tops) or {"train", "val"} <= set(map(split_of, named))
+        splits = set(map(split_of, named))
+        # `positive_test` and `negative_test` are classes: two folders are not both the one split.
+        only_splits = named == set(tops) and len(splits) == len(named)
+        return bool(named & nested) or only_splits or {"train", "val"} <= splits
 
     def _split_folders(self, tops: dict[str, list[str]]) -> dict[str, Part]:
         labelled: dict[str, list[str]] = {}
