@@ -122,7 +122,7 @@ def test_the_gan_stage_takes_its_shape_from_the_first_and_follows_the_papers_rat
         for s in ("crop=16", "discriminator_width=1", "epoch_size=2", "log_every=1", "val_every=0")
     ]
     stage = "train", "jsi-gan", "--recipe", "paper", "--load", "net", "--data", discs
-    cli(*stage, *small, "--batch-size", 2, "--out", "gan")
+    cli(*stage, *small, "--set", "lr_batch=2", "--batch-size", 2, "--out", "gan")
     options = zoo.load("gan").task.options
     assert (options.scale, options.width) == (1, 4)
     with open("gan/metrics.jsonl") as file:
@@ -171,3 +171,9 @@ def test_colours_have_the_codes_of_the_standards():
 def test_the_synthetic_curve_can_be_undone():
     rgb = 0.1 + 0.9 * torch.rand(3, 20, 20, generator=torch.Generator().manual_seed(0))
     torch.testing.assert_close(hdr_to_sdr(sdr_to_hdr(rgb, 1000), 1000), rgb, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("scale", "side"), [(1, 80), (2, 160), (4, 160)])
+def test_the_papers_targets_are_its_patches(build, batch_for, scale, side):
+    (example,) = batch_for(build("jsi-net", "paper", width=4, scale=scale), size=1)
+    assert example.high.shape[-2:] == (side, side)

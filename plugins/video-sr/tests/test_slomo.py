@@ -100,7 +100,7 @@ def test_the_first_and_last_frames_see_each_other(build):
 @pytest.mark.parametrize("name", ["zooming-slomo", "slomo"])
 @torch.no_grad()
 def test_an_untrained_net_gives_its_baseline(build, name):
-    task = build(name, width=8)
+    task = build(name, width=8, offset_groups=4)
     frames = (torch.from_numpy(made_up.scene(0, 3, 21, 30)).permute(0, 3, 1, 2) / 255).split(1)
     assert psnr(torch.cat(list(task.restore(frames))), torch.cat(list(task.baseline(frames)))) > 37
 

@@ -234,3 +234,42 @@ def test_mat_files_that_would_be_misread_are_refused(tmp_path, values, message):
         write_mat(tmp_path / "HDR.mat", "HDR_data", values)
     with pytest.raises(zoo.ZooError, match=message):
         opened("jsi-net", tmp_path)
+
+
+def test_footage_beyond_the_cache_is_spread_over_it_and_still_scored(tmp_path):
+    frames = np.concatenate([scene(0, 50, 16, 16), scene(0, 50, 16, 16)[::-1]] * 3)
+    video, half = write_video(tmp_path / "long.mp4", frames), 0.51 * frames.nbytes / 1e9
+    everything = opened("frvsr", video, cache_gb=half, val_fraction=0)[0]["train"]
+    assert np.array_equal(np.concatenate([pixels(clip) for clip in everything]), frames)
+
+    splits, _ = opened("frvsr", video, cache_gb=half, val_fraction=0, cached_only=True)
+    assert [clip.start for clip in splits["train"]] == [75, 100, 125, 225, 250, 275]
+    assert len(splits["uncached"]) == 6
+    video.unlink()
+    assert all(np.array_equal(pixels(clip), frames[clip.start : clip.stop]) for clip in splits["train"])
+
+
+def test_reds_a_run_inside_it_and_vimeo_in_its_archives_folder(tiny_run, tmp_path):
+    for folder in ("train_sharp/000", "val_sharp/000", "train_sharp_bicubic/X4/000", "test_tubes"):
+        write_frames(tmp_path / "reds" / folder, scene(0, 3))
+    shutil.copytree(tiny_run("frvsr"), tmp_path / "reds/run")
+    splits, notes = opened("jsi-net", tmp_path / "reds")
+    assert {name: {pair.scene.split("/")[0] for pair in pairs} for name, pairs in splits.items()} == {
+        "train": {"train_sharp", "test_tubes"},
+        "val": {"val_sharp"},
+    }
+    assert "train_sharp_bicubic" in notes
+
+    made_up.write_vimeo(tmp_path / "download/vimeo_septuplet")
+    assert len(opened("slomo", tmp_path / "download")[0]["test"]) == 1
+
+
+def test_numbered_photos_are_stills(tiny_run, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    for number, width in enumerate((20, 24, 24, 16)):
+        Image.fromarray(scene(number, 1, 16, width)[0]).save(photos / f"IMG_{number}.jpg")
+    assert len(opened("jsi-net", photos, val_fraction=0)[0]["train"]) == 4
+    records = zoo.predict(tiny_run("frvsr"), photos, out=tmp_path / "out")
+    assert [(record["output"][-9:], record["width"]) for record in records] == [
+        (f"IMG_{number}.png", width) for number, width in enumerate((80, 96, 96, 64))
+    ]

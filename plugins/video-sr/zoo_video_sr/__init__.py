@@ -78,7 +78,7 @@ TECOGAN = Model(
     api=1,
     data="videos",
     options=options.TecoganOptions,
-    inherits=_RECURRENT,
+    inherits=(*_RECURRENT, "discriminator_width"),
     **recipes.TECOGAN,
 )
 ZOOMING_SLOMO = Model(
@@ -118,6 +118,6 @@ JSI_GAN = Model(
     api=1,
     data="synthetic-hdr",
     options=options.JsiGanOptions,
-    inherits=_JSI,
+    inherits=(*_JSI, "discriminator_width"),
     **recipes.JSI_GAN,
 )

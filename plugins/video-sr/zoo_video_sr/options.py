@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+import msgspec
+
 from zoo import DataOptions, Options, about
 
 Width = Annotated[int, about("Channels of the generator.", ge=4)]
@@ -76,7 +78,10 @@ class SlomoOptions(RestorerOptions, frozen=True):
 class JsiOptions(RestorerOptions, frozen=True):
     scale: JsiScale = 2
     width: Width = 64
-    crop: Crop = 80
+    crop: Annotated[
+        Annotated[int, msgspec.Meta(ge=8)] | Literal["auto"],
+        about("Side of the input crops in training; auto is 80, or 40 at x4."),
+    ] = "auto"
     border: Border = 1
     recolour: Recolour = 0.3
     flip: Annotated[bool, about("Mirror training crops at random.")] = True
@@ -94,6 +99,7 @@ class FootageOptions(DataOptions, frozen=True):
     ] = 0
     max_frames: Annotated[int, about("Read only this many frames of each video; 0 is all.", ge=0)] = 0
     cache_gb: Annotated[float, about("Disk space for decoded frames; the rest is read as needed.", ge=0)] = 8
+    cached_only: Annotated[bool, about("Train only on the footage that fits in `cache_gb`.")] = False
     crf: Annotated[float, about("Quality of written videos, from 0 (lossless) to 51.", ge=0, le=51)] = 16
     fps: Annotated[float, about("The frame rate that folders of frames are taken to have.", gt=0)] = 25
 

@@ -21,7 +21,13 @@ _USUAL: Settings = {
     "val_every": "10%",
     "val_samples": 32,
 }
-_QUICK: Settings = {"val_every": 0, "val_samples": 4, "val_crop": 640, "sample_every": "50%"}
+_QUICK: Settings = {
+    "cached_only": True,
+    "val_every": 0,
+    "val_samples": 4,
+    "val_crop": 640,
+    "sample_every": "50%",
+}
 _PAPER: Settings = {
     "start": "random",
     "betas": [0.9, 0.999],
@@ -48,6 +54,7 @@ _RECURRENT_QUICK: Settings = {"width": 24, "flow_width": 4, "frames": 3, "crop":
 _RECURRENT_PAPER: Settings = {
     "batch_size": 4,
     "lr": 5e-5,
+    "lr_batch": 4,
     "schedule": "constant",
     "recolour": 0,
     "segment_frames": 120,  # the published training scenes, and Vid4's clips, stay whole
@@ -94,6 +101,7 @@ _SLOMO_PAPER: Settings = {
     "steps": 600_000,
     "batch_size": 16,
     "lr": 4e-4,
+    "lr_batch": 16,
     "betas": [0.9, 0.99],
     "period": 150_000,
     "lr_floor": 1e-7 / 4e-4,
@@ -130,6 +138,7 @@ _JSI_QUICK: Settings = {"width": 16, "val_samples": 16}
 _JSI_PAPER: Settings = {
     "steps": 0,
     "batch_size": 8,
+    "lr_batch": 8,
     "flip": False,
     "recolour": 0,
     "border": 0,

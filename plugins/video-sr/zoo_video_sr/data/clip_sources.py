@@ -22,20 +22,20 @@ class Videos(FootageSource):
 
     def splits(self, facts: Facts) -> dict[str, Split]:
         takes = []
-        for name, footage, survey in self.surveyed():
+        for name, survey in self.surveyed():
             for scene in survey.scenes:
                 if len(scene) < _SHORTEST_SCENE:
                     self.ignore(
                         f"scenes of under {_SHORTEST_SCENE} frames, left out", f"{name}:{scene.start}"
                     )
             if scenes := [scene for scene in survey.scenes if len(scene) >= _SHORTEST_SCENE]:
-                takes.append(Take(name, footage, scenes, partial(_clip, survey.reel)))
+                takes.append(Take(name, survey.reel, scenes, partial(_clip, survey.reel)))
         if not takes:
             raise ZooError(
                 f"{self.path} has no scene of {_SHORTEST_SCENE} frames or more. Give videos, or folders of "
                 "numbered frames of one size. If motion was taken for cuts, use --set scene_cuts=false."
             )
-        return make_splits(takes, self.options.segment_frames, by_frame=False)
+        return make_splits(takes, self.options, by_frame=False)
 
 
 def _clip(reel: Reel, frames: range, scene: range, name: str) -> Clip:
@@ -108,7 +108,11 @@ class Vimeo(FootageSource):
 
 
 def _root(path: Path) -> Path:
-    return path if path.is_dir() else path.parent
+    if not path.is_dir():
+        return path.parent
+    # The archive unpacks into a folder of its own.
+    inner = [] if (path / "sequences").is_dir() else [found.parent for found in path.glob("*/sequences")]
+    return inner[0] if len(inner) == 1 else path
 
 
 def _lists(path: Path) -> dict[str, Path]:
@@ -118,5 +122,5 @@ def _lists(path: Path) -> dict[str, Path]:
     return {
         split: file
         for split in ("test", "val", "train")
-        for file in sorted(path.glob(f"*_{split}list.txt"))[:1]
+        for file in sorted(_root(path).glob(f"*_{split}list.txt"))[:1]
     }

@@ -1,7 +1,8 @@
 """Which files of a folder are footage, and which split they belong to."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from zoo import ZooError, images
@@ -9,7 +10,8 @@ from zoo_video_sr.data.footage import is_image, is_video
 
 Ignore = Callable[[str, object], None]
 
-_SPLITS = {"val": "val", "valid": "val", "validation": "val", "test": "test"}
+_SPLITS = {"val": "val", "valid": "val", "validation": "val", "test": "test", "testing": "test"}
+_REDUCED = re.compile(r"^(b[di]|b[di]x\d|x\d)$|(^|[_-])(lr|bicubic)($|[_-])", re.IGNORECASE)
 
 
 def walk(path: Path, ignore: Ignore = lambda reason, item: None) -> Iterator[Path]:
@@ -24,12 +26,7 @@ def walk(path: Path, ignore: Ignore = lambda reason, item: None) -> Iterator[Pat
             folders.clear()
             continue
         seen.add(real)
-        # Vid4 and its like ship small frames beside the originals. Ours are made from the originals.
-        skipped = {"lr", "bd", "bi", "bdx4", "bix4"} if {"hr", "gt"} & {f.lower() for f in folders} else set()
-        for name in folders:
-            if name.lower() in skipped:
-                ignore("folders of reduced copies, ignored", name)
-        folders[:] = sorted(f for f in folders if not images.is_hidden(f) and f.lower() not in skipped)
+        folders[:] = _worth_reading(Path(folder), sorted(folders), ignore)
         for file in (Path(folder, name) for name in sorted(names) if not images.is_hidden(name)):
             if is_video(file) or is_image(file):
                 yield file
@@ -41,9 +38,30 @@ def name_within(root: Path, path: Path) -> str:
     return path.name if path == root else path.relative_to(root).as_posix()
 
 
-def split_of(name: str) -> str:
-    """By the first folder that is called `val` or `test`; all else is for training."""
-    return next((_SPLITS[part] for part in name.lower().split("/")[:-1] if part in _SPLITS), "train")
+def splits_of(names: Sequence[str]) -> list[str]:
+    """By the first folder called `val` or `test`, or `val_X` beside a `train_X`. The rest is for training."""
+    paths = [name.lower().split("/")[:-1] for name in names]
+    endings = {
+        "",
+        *(part.removeprefix("train") for path in paths for part in path if part.startswith("train")),
+    }
+    held_out = {word + ending: split for word, split in _SPLITS.items() for ending in endings}
+    return [next((held_out[part] for part in path if part in held_out), "train") for path in paths]
+
+
+def _worth_reading(parent: Path, names: Sequence[str], ignore: Ignore) -> list[str]:
+    visible = [name for name in names if not images.is_hidden(name)]
+    # Vid4 and REDS ship small frames beside the originals. Ours are made from the originals.
+    has_originals = not all(map(_REDUCED.search, visible))
+    kept = []
+    for name in visible:
+        if images.is_run_folder(parent / name):
+            ignore("run folders, ignored", name)
+        elif has_originals and _REDUCED.search(name):
+            ignore("folders of reduced copies, ignored", name)
+        else:
+            kept.append(name)
+    return kept
 
 
 def _unlistable(error: OSError) -> None:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -104,9 +105,21 @@ def gather(files: Iterable[Path]) -> list[list[Path]]:
     runs: dict[object, list[Path]] = defaultdict(list)
     for position, file in enumerate(files):
         runs[(file.parent, re.sub(r"\d+", "0", file.stem)) if is_image(file) else position].append(file)
-    return [
-        sorted(run, key=lambda file: list(map(int, re.findall(r"\d+", file.stem)))) for run in runs.values()
-    ]
+    ordered = (sorted(run, key=lambda f: list(map(int, re.findall(r"\d+", f.stem)))) for run in runs.values())
+    return [part for run in ordered for part in (_of_one_size(run) if len(run) > 1 else [run])]
+
+
+def _of_one_size(files: Sequence[Path]) -> Iterator[list[Path]]:
+    """Photos are numbered too, but differ in size, so one or two of a size are stills."""
+    sizes: list[tuple[int, int] | None] = [None]
+    for file in files:
+        try:
+            sizes.append(images.upright_size(file))
+        except SampleError:  # it is reported with its clip
+            sizes.append(sizes[-1])
+    for _, group in groupby(zip(sizes[1:], files, strict=True), key=lambda pair: pair[0]):
+        run = [file for _, file in group]
+        yield from [run] if len(run) > 2 else ([file] for file in run)
 
 
 def open_footage(files: Sequence[Path], hdr_codes: bool = False) -> Footage:

@@ -16,7 +16,7 @@ from zoo_video_sr.data.footage import Footage, VideoFile, is_video
 from zoo_video_sr.data.mat_files import MatFile
 from zoo_video_sr.data.segments import Take, make_splits
 from zoo_video_sr.data.source import FootageSource
-from zoo_video_sr.data.survey import Surveyor
+from zoo_video_sr.data.survey import Survey
 
 _ROLE = re.compile(r"(?<![a-z])(sdr|hdr)(10)?(?![a-z])")
 
@@ -45,18 +45,19 @@ class SyntheticPairs(PairSource):
 
     def splits(self, facts: Facts) -> dict[str, Split]:
         takes = []
-        for name, footage, survey in self.surveyed(hdr_codes=True):
+        for name, survey in self.surveyed(hdr_codes=True):
+            footage = survey.reel.footage
             pair = Pair(survey.reel, None, 0, peak_nits=self.options.peak_nits)
             if footage.format != "rgb":
                 _check_hdr10(footage)
                 pair = replace(pair, sdr=None, hdr=survey.reel)
-            takes.append(Take(name, footage, survey.scenes, partial(_frame_of, pair)))
+            takes.append(Take(name, survey.reel, survey.scenes, partial(_frame_of, pair)))
         logging.getLogger("zoo").info(
             "These SDR and HDR pairs are synthetic: one side is derived from the other by a fixed curve, "
             "with white at %g nits. A model learns that curve, not a colourist's grade.",
             self.options.peak_nits,
         )
-        return make_splits(takes, self.options.segment_frames, by_frame=True)
+        return make_splits(takes, self.options, by_frame=True)
 
 
 class VideoPairs(PairSource):
@@ -71,39 +72,45 @@ class VideoPairs(PairSource):
         return made_up.write_video_pairs(folder)
 
     def splits(self, facts: Facts) -> dict[str, Split]:
-        found, surveyor, takes = _by_role(self.path), Surveyor(self.options), []
+        found, pairs = _by_role(self.path), []
         unused = set(filter(is_video, walk(self.path, self.ignore)))
         for key in sorted({key for key, role in found if (key, "sdr") in found and (key, "hdr") in found}):
             sdr_files, hdr_files = found[key, "sdr"], found[key, "hdr"]
             if len(files := sdr_files + hdr_files) > 2:
                 raise ZooError(f"Cannot tell which of {listing(files)} are a pair. Keep one of each kind.")
             unused -= set(files)
-            takes.append(self._take(surveyor, *files))
+            pairs.append(self._checked(*files))
         for file in sorted(unused):
             self.ignore("videos with no SDR or HDR partner, left out", name_within(self.path, file))
-        if not takes:
+        if not pairs:
             raise ZooError(
                 f"No two videos in {self.path} are a pair. Name them sdr/NAME and hdr/NAME, or NAME_sdr and "
                 "NAME_hdr. To derive pairs from each video alone, use --set data_source=synthetic-hdr."
             )
-        return make_splits(takes, self.options.segment_frames, by_frame=True)
+        surveyor = self.surveyor(footage for pair in pairs for footage in pair)
+        return make_splits(
+            [self._take(*surveyor.survey(*pair)) for pair in pairs], self.options, by_frame=True
+        )
 
-    def _take(self, surveyor: Surveyor, sdr_file: Path, hdr_file: Path) -> Take:
+    def _checked(self, sdr_file: Path, hdr_file: Path) -> tuple[Footage, Footage]:
         sdr, hdr = VideoFile(sdr_file), VideoFile(hdr_file)
         hdr.format = "yuv10"
-        name, hdr_name = name_within(self.path, sdr_file), name_within(self.path, hdr_file)
         if sdr.video.colour.hdr:
             raise ZooError(f"{sdr_file} is named SDR but tagged as HDR. Are the two swapped?")
         _check_hdr10(hdr)
         if not hdr.video.colour.hdr:
-            self.ignore("HDR videos with no PQ tag, taken as PQ", hdr_name)
+            self.ignore("HDR videos with no PQ tag, taken as PQ", name_within(self.path, hdr_file))
         check_fit(sdr, hdr)
-        small, large = self.survey(surveyor, sdr, name), self.survey(surveyor, hdr, hdr_name)
-        shared = [
-            range(max(a.start, b.start), min(a.stop, b.stop)) for a in small.scenes for b in large.scenes
-        ]
-        pair = Pair(small.reel, large.reel, 0)
-        return Take(name, hdr, list(filter(None, shared)), partial(_frame_of, pair))
+        return sdr, hdr
+
+    def _take(self, sdr: Survey, hdr: Survey) -> Take:
+        names = [name_within(self.path, survey.reel.footage.path) for survey in (sdr, hdr)]
+        for name, survey in zip(names, (sdr, hdr), strict=True):
+            self.note_gaps(name, survey)
+        shared = [range(max(a.start, b.start), min(a.stop, b.stop)) for a in sdr.scenes for b in hdr.scenes]
+        return Take(
+            names[0], hdr.reel, list(filter(None, shared)), partial(_frame_of, Pair(sdr.reel, hdr.reel, 0))
+        )
 
 
 def check_fit(sdr: Footage, hdr: Footage) -> None:

@@ -1,5 +1,6 @@
 """Scenes cut into segments, which share no frame. They are what is held out for validation."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,12 +10,14 @@ import numpy as np
 
 from zoo import PackedStrings, Split
 from zoo_video_sr.clips import Clip, Pair
-from zoo_video_sr.data.finding import split_of
-from zoo_video_sr.data.footage import Footage
+from zoo_video_sr.data.finding import splits_of
+from zoo_video_sr.data.survey import CachedReel
+from zoo_video_sr.options import FootageOptions
 
 _USUAL_FRAMES = 25
 _FEWEST_SEGMENTS = 5
 _MANY_VIDEOS = 10
+_Part = tuple[int, int, range]  # the number of a take, that of its scene, and a segment
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Take:
     """A video or a folder of frames, and how to make a sample of a part of it."""
 
     name: str
-    footage: Footage
+    reel: CachedReel
     scenes: Sequence[range]
     sample: Callable[[range, range, str], Clip | Pair]  # from its frames, their scene and the scene's name
 
@@ -50,36 +53,34 @@ def segments(scene: range, length: int) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(edges)]
 
 
-def make_splits(takes: Sequence[Take], segment_frames: int, by_frame: bool) -> dict[str, Split]:
+def make_splits(takes: Sequence[Take], options: FootageOptions, by_frame: bool) -> dict[str, Split]:
     """A sample is a segment, or with `by_frame` one of its frames."""
-    names = dict.fromkeys(split_of(take.name) for take in takes)
-    return {
-        name: _split([take for take in takes if split_of(take.name) == name], segment_frames, by_frame)
-        for name in names
-    }
+    total = sum(take.reel.footage.shape[0] for take in takes)
+    # Odd, so that an interpolated segment begins and ends with an input frame.
+    length = options.segment_frames or min(_USUAL_FRAMES, max(total // _FEWEST_SEGMENTS, 5) | 1)
+    parts: dict[str, list[_Part]] = defaultdict(list)
+    for number, (take, split) in enumerate(zip(takes, splits_of([t.name for t in takes]), strict=True)):
+        for scene_number, scene in enumerate(take.scenes):
+            parts[split] += [(number, scene_number, segment) for segment in segments(scene, length)]
+    if options.cached_only and (cached := [p for p in parts["train"] if takes[p[0]].reel.holds(p[2])]):
+        # In a split of their own, training passes over the others, and `zoo eval` still scores them.
+        chosen = set(cached)
+        parts |= {"train": cached, "uncached": [part for part in parts["train"] if part not in chosen]}
+    return {name: _split(takes, members, by_frame) for name, members in parts.items() if members}
 
 
-def _split(takes: Sequence[Take], length: int, by_frame: bool) -> Split:
-    if not length:
-        total = sum(take.footage.shape[0] for take in takes)
-        # Odd, so that an interpolated segment begins and ends with an input frame.
-        length = min(_USUAL_FRAMES, max(total // _FEWEST_SEGMENTS, 5) | 1)
-    parts = [
-        (number, scene_number, segment)
-        for number, take in enumerate(takes)
-        for scene_number, scene in enumerate(take.scenes)
-        for segment in segments(scene, length)
-    ]
+def _split(takes: Sequence[Take], parts: Sequence[_Part], by_frame: bool) -> Split:
+    many = len({part[0] for part in parts}) >= _MANY_VIDEOS
     rows, groups = [], []
     for position, (number, scene_number, segment) in enumerate(parts):
         spans = [(i, i + 1) for i in segment] if by_frame else [(segment.start, segment.stop)]
         rows += [(number, scene_number, *span) for span in spans]
         # Whole videos make the better test, where there are enough of them.
-        groups += [number if len(takes) >= _MANY_VIDEOS else position] * len(spans)
+        groups += [number if many else position] * len(spans)
     return Split(
         _Samples(takes, np.array(rows)),
         # Neither names nor lengths depend on `max_frames`, so a run still knows what it was trained on.
         names=PackedStrings(f"{takes[number].name}:{start}" for number, _, start, _ in rows),
-        files=PackedStrings(str(takes[row[0]].footage.files[0]) for row in rows),
+        files=PackedStrings(str(takes[row[0]].reel.footage.files[0]) for row in rows),
         groups=np.array(groups).tolist,
     )

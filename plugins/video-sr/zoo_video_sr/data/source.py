@@ -1,6 +1,7 @@
 """What all of this plugin's data sources share."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -34,30 +35,46 @@ class FootageSource(DataSource):
     def open_input(cls, files: Sequence[Path], job: Job) -> Footage:
         return open_footage(files)
 
-    def surveyed(self, hdr_codes: bool = False) -> Iterator[tuple[str, Footage, Survey]]:
+    def surveyed(self, hdr_codes: bool = False) -> Iterator[tuple[str, Survey]]:
         """Each video and each run of frames below the path, after its name."""
-        surveyor, errors = Surveyor(self.options), []
-        runs = gather(walk(self.path, self.ignore))
-        for files in runs:
+        found, errors = {}, []
+        for files in gather(walk(self.path, self.ignore)):
             name = name_within(self.path, files[0])
             try:
                 footage = open_footage(files, hdr_codes)
-                yield name, footage, self.survey(surveyor, footage, name)
+                if footage.shape[0]:
+                    found[name] = footage
             except SampleError as error:
-                errors.append(error)
+                errors.append(str(error))
                 self.ignore("unreadable footage, left out", f"{name} ({error})")
-        if errors and len(errors) == len(runs):
-            raise ZooError(str(errors[0]))
-        if not runs:
-            raise ZooError(f"{self.path} holds no video and no frames. Check --data.")
+        if not found:
+            raise ZooError(
+                errors[0] if errors else f"{self.path} holds no video and no frames. Check --data."
+            )
+        surveyor = self.surveyor(found.values())
+        for name, footage in found.items():
+            (survey,) = surveyor.survey(footage)
+            self.note_gaps(name, survey)
+            yield name, survey
 
-    def survey(self, surveyor: Surveyor, footage: Footage, name: str) -> Survey:
-        survey = surveyor.survey(footage)
+    def surveyor(self, everything: Iterable[Footage]) -> Surveyor:
+        surveyor = Surveyor(self.options, everything)
+        if 0 < surveyor.share < 1:
+            logging.getLogger("zoo").warning(
+                "%s: %.0f%% of the decoded frames fit in cache_gb=%g. %s",
+                self.path,
+                100 * surveyor.share,
+                self.options.cache_gb,
+                "Training takes only those; --set cached_only=false takes all, more slowly."
+                if self.options.cached_only
+                else "The others are slow to read: raise it, use more --workers, or --set cached_only=true.",
+            )
+        return surveyor
+
+    def note_gaps(self, name: str, survey: Survey) -> None:
+        footage = survey.reel.footage
         for index in survey.damaged:
             frame = f"{name}:{index}" if footage.video else name_within(self.path, footage.files[index])
-            self.ignore("frames that are damaged or differ in size from the first, left out", frame)
-        if 0 < self.options.max_frames < footage.shape[0]:
+            self.ignore("damaged frames, left out", frame)
+        if survey.reel.shape[0] < footage.shape[0]:
             self.ignore(f"videos cut to max_frames={self.options.max_frames}", name)
-        if survey.reel is footage and self.options.cache_gb:
-            self.ignore("videos that cache_gb has no room for, read more slowly", name)
-        return survey

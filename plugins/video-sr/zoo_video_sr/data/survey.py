@@ -5,10 +5,11 @@ import json
 import logging
 import math
 import shutil
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, compress, groupby
 from pathlib import Path
 from typing import Any
 
@@ -17,67 +18,89 @@ from filelock import FileLock
 
 from zoo import ZooError, cache_folder
 from zoo.video import Frame
-from zoo_video_sr.clips import Reel
 from zoo_video_sr.data.cuts import number_scenes
 from zoo_video_sr.data.footage import Footage
 from zoo_video_sr.options import FootageOptions
 
 _VERSION = 1  # of the decoding and of the rule for cuts
 _ANNOUNCED_BYTES = 500e6
+_BLOCK = 75  # frames; wherever it begins, it holds two usual segments
 _log = logging.getLogger("zoo")
 
 
-@dataclass(frozen=True)
 class CachedReel:
-    """Frames from the cache, where a crop costs only its own bytes; or from the footage, if that is gone."""
+    """Frames from the cache, where a crop costs only its own bytes, and the others from the footage."""
 
-    file: Path
-    shape: tuple[int, ...]
-    footage: Footage
+    def __init__(self, file: Path, footage: Footage, count: int, kept: Sequence[bool]) -> None:
+        self.file, self.footage, self.shape = file, footage, (count, *footage.shape[1:])
+        self._kept = kept
+        self._slots = [0, *accumulate(kept)]
+        self.stored_shape = (sum(compress(_block_lengths(count), kept)), *self.shape[1:])
+
+    def holds(self, frames: range) -> bool:
+        return all(self._kept[frames[0] // _BLOCK : frames[-1] // _BLOCK + 1])
+
+    def slot(self, index: int) -> int:
+        return self._slots[index // _BLOCK] * _BLOCK + index % _BLOCK
 
     def __getitem__(self, key: tuple[slice, slice, slice]) -> np.ndarray:
-        try:
-            return np.memmap(self.file, _dtype(self.footage), "r", shape=self.shape)[key]
-        except (OSError, ValueError):
-            return self.footage[key]
+        frames = range(self.shape[0])[key[0]]
+        if self.holds(frames):
+            with suppress(OSError, ValueError):  # anything in the cache may be deleted
+                stored = np.memmap(self.file, _dtype(self.footage), "r", shape=self.stored_shape)
+                return stored[self.slot(frames[0]) :][: len(frames), key[1], key[2]]
+        return self.footage[key]
 
 
 @dataclass(frozen=True)
 class Survey:
-    reel: Reel
+    reel: CachedReel
     scenes: list[range]
     damaged: list[int]
 
 
 class Surveyor:
-    """Shares `cache_gb` among the footage of a data set. What other data sets left goes first."""
+    """Shares `cache_gb` among a data set's footage, in evenly spread blocks where not all of it fits."""
 
-    def __init__(self, options: FootageOptions) -> None:
+    def __init__(self, options: FootageOptions, everything: Iterable[Footage]) -> None:
         self._options = options
         self._folder = cache_folder("video-frames")
         self._in_use: dict[Path, int] = {}
+        total = sum(self._count(footage) * _frame_bytes(footage) for footage in everything)
+        self.share = min(options.cache_gb * 1e9 / max(total, 1), 1)
+        self._credit = 0.0
 
-    def survey(self, footage: Footage) -> Survey:
-        count = min(footage.shape[0], self._options.max_frames or footage.shape[0])
-        shape = (count, *footage.shape[1:])
-        size = math.prod(shape) * _dtype(footage).itemsize
-        pixels = self._folder / f"{self._key(footage, count)}.frames"
-        index = pixels.with_suffix(".json")
+    def survey(self, *twins: Footage) -> list[Survey]:
+        """Of footage of equal length, which gets the same frames cached."""
+        count, kept = self._count(twins[0]), []
+        for length in _block_lengths(count):
+            size = length * sum(map(_frame_bytes, twins))
+            self._credit += self.share * size
+            kept.append(self._credit >= size)
+            self._credit -= kept[-1] * size
+        return [self._survey(footage, count, kept) for footage in twins]
+
+    def _count(self, footage: Footage) -> int:
+        return min(footage.shape[0], self._options.max_frames or footage.shape[0])
+
+    def _survey(self, footage: Footage, count: int, kept: list[bool]) -> Survey:
+        index = self._folder / f"{self._key(footage, count)}.json"
+        pixels = self._folder / f"{index.stem}-{zlib.crc32(bytes(kept)):08x}.frames"
+        reel = CachedReel(pixels, footage, count, kept)
         try:
-            with FileLock(pixels.with_suffix(".lock")):  # the other ranks wait, and then find it done
-                keep = self._reserve(pixels, size)
+            with FileLock(index.with_suffix(".lock")):  # the other ranks wait, and then find it done
+                save = any(kept) and self._reserve(pixels, reel.stored_shape[0] * _frame_bytes(footage))
                 found = _stored(index)
-                if found is None or (keep and not pixels.exists()):
-                    if size > _ANNOUNCED_BYTES:
+                if found is None or save:
+                    if count * _frame_bytes(footage) > _ANNOUNCED_BYTES:
                         _log.info("Reading the %d frames of %s once.", count, footage.path)
-                    found = self._scan(footage, count, pixels if keep else None)
+                    found = self._scan(reel, save)
                     index.write_text(json.dumps(found))
         except OSError as error:
             raise ZooError(
                 f"Cannot write to the cache {self._folder}: {error.strerror}. "
                 "Set ZOO_CACHE to another folder, or use --set cache_gb=0."
             ) from error
-        reel = CachedReel(pixels, shape, footage) if keep else footage
         return Survey(reel, [range(*span) for span in found["scenes"]], found["damaged"])
 
     def _key(self, footage: Footage, count: int) -> str:
@@ -86,26 +109,30 @@ class Surveyor:
         return hashlib.sha256(repr(identity).encode(errors="surrogatepass")).hexdigest()[:32]
 
     def _reserve(self, pixels: Path, size: int) -> bool:
-        spare = self._options.cache_gb * 1e9 - sum(self._in_use.values()) - size
-        if spare < 0 or (not pixels.exists() and size > shutil.disk_usage(self._folder).free / 2):
-            return False
+        """Whether to write the file. Room is made by removing what other data sets used longest ago."""
         self._in_use[pixels] = size
         if pixels.exists():
             pixels.touch()
-            return True
+            return False
+        spare = self._options.cache_gb * 1e9 - sum(self._in_use.values())
         others = {file: _stamp(file) for file in self._folder.glob("*.frames") if file not in self._in_use}
         for file in sorted(others, key=others.__getitem__, reverse=True):
             spare -= others[file][1]
             if spare < 0:
                 with suppress(OSError):
                     file.unlink()
+        if size > shutil.disk_usage(self._folder).free / 2:
+            _log.warning(
+                "%s is short of space, so reading is slow. Set ZOO_CACHE, or lower cache_gb.", self._folder
+            )
+            return False
         return True
 
-    def _scan(self, footage: Footage, count: int, pixels: Path | None) -> dict[str, Any]:
+    def _scan(self, reel: CachedReel, save: bool) -> dict[str, Any]:
         damaged: list[int] = []
-        frames = footage.frames(count, self._options.fps, damaged.append)
-        if pixels:
-            frames = _saving(frames, pixels, count)
+        frames = reel.footage.frames(reel.shape[0], self._options.fps, damaged.append)
+        if save:
+            frames = _saving(frames, reel)
         scenes = []
         for _, run in groupby(number_scenes(frames, self._options.scene_cuts), key=lambda pair: pair[0]):
             indexes = [frame.index for _, frame in run]
@@ -113,18 +140,17 @@ class Surveyor:
         return {"scenes": scenes, "damaged": damaged}
 
 
-def _saving(frames: Iterable[Frame], path: Path, count: int) -> Iterator[Frame]:
-    partial = path.with_suffix(".partial")
+def _saving(frames: Iterable[Frame], reel: CachedReel) -> Iterator[Frame]:
+    partial, size = reel.file.with_suffix(".partial"), _frame_bytes(reel.footage)
     try:
         with partial.open("wb") as file:
-            size = 0
             for frame in frames:
-                size = frame.pixels.nbytes
-                file.seek(frame.index * size)
-                file.write(frame.pixels.tobytes())
+                if reel.holds(range(frame.index, frame.index + 1)):
+                    file.seek(reel.slot(frame.index) * size)
+                    file.write(frame.pixels.tobytes())
                 yield frame
-            file.truncate(count * size)
-        partial.replace(path)
+            file.truncate(reel.stored_shape[0] * size)
+        partial.replace(reel.file)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -142,6 +168,14 @@ def _stamp(file: Path) -> tuple[int, int]:
     except OSError:
         return 0, 0
     return status.st_mtime_ns, status.st_size
+
+
+def _block_lengths(count: int) -> list[int]:
+    return [min(_BLOCK, count - start) for start in range(0, count, _BLOCK)]
+
+
+def _frame_bytes(footage: Footage) -> int:
+    return math.prod(footage.shape[1:]) * _dtype(footage).itemsize
 
 
 def _dtype(footage: Footage) -> np.dtype:

@@ -29,7 +29,8 @@ class JsiNet(Restorer):
 
     def transform(self, training: bool) -> Callable[[Any], Example]:
         if training:
-            return PairCrop(self.scale, self.options.crop, self.options.flip, self.options.recolour)
+            crop = min(80, 160 // self.scale) if self.options.crop == "auto" else self.options.crop
+            return PairCrop(self.scale, crop, self.options.flip, self.options.recolour)
         return PairCrop(self.scale, limit=self.scored_side)
 
     def criteria(self) -> Mapping[str, Any]:

@@ -40,9 +40,11 @@ def _average_neighbours(net: Any, width: int) -> None:
     for half in (1, 2):
         sampler = net.pcd_align.get_submodule(f"L1_dcnpack_{half}")
         relay(sampler, 1.0025)
-        # The mask of the first group's centre tap. Half open, it would make the brightness flicker.
+        # The centre tap's mask, in the picture's groups. Half open, it would make the brightness flicker.
         biases = sampler.conv_offset_mask.bias
-        biases[len(biases) // 3 * 2 + 4] = _OPEN
+        groups = len(biases) // 27
+        for colour in range(3):
+            biases[18 * groups + 9 * (colour * groups // width) + 4] = _OPEN
         relay(net.pcd_align.get_submodule(f"L1_fea_conv_{half}"))
     relay(net.fusion, 0.5, sources=(0, width))
 

@@ -93,7 +93,8 @@ class Frvsr(Restorer):
             f"TecoGAN's protocol. Inputs: x{self.scale} by {self.degradation.description}; the bicubic "
             "baseline uses the same grid. PSNR and SSIM on BT.601 Y of 8-bit frames, cropped at the centre "
             "to the largest multiple of 32 that removes 16 pixels or more, and without the first and last "
-            f"{_UNSCORED} frames of each scene."
+            f"{_UNSCORED} frames of each scene. The recurrence starts anew in each segment "
+            f"(`segment_frames`), after a warm-up on {_WARM_UP} frames."
         )
         return [Fidelity(protocol, "bicubic", by_sequence=False)]
 
