@@ -16,6 +16,7 @@ import zoo
 from zoo.video import Video, VideoWriter
 from zoo_detection import FASTERRCNN
 from zoo_detection.data.coco import CocoSource
+from zoo_detection.scenes import Scene
 
 TINY = FASTERRCNN.check | {"ema": False, "zoom": 1, "val_every": 0, "sample_every": 0}
 
@@ -96,6 +97,11 @@ def test_predictions_are_in_the_pixels_of_the_upright_original(cli, run, shapes,
     )
 
 
+def test_a_trained_run_takes_a_larger_input(run):
+    view = zoo.load(run.folder, image_size=300).task.transform(False)(Scene(Image.new("RGB", (80, 60))))
+    assert view.size == (400, 300)
+
+
 def test_video_with_a_stride_a_start_and_narrow_pixels(cli, run, shapes, tmp_path):
     squeezed = np.asarray(Image.open(shapes / "images/shapes-00.png").resize((64, 96)))
     with VideoWriter(tmp_path / "clip.mp4", fps=10, pixel_aspect=Fraction(2), crf=5) as writer:
@@ -137,5 +143,6 @@ def test_the_backbone_comes_from_a_classifier_run(cli, shapes, tmp_path):
     arguments = ("--recipe", "quick", "--steps", 1, "--set", "image_size=64", "--out", "detector")
     cli("train", "fasterrcnn", "--data", shapes, "--load", "backbone=classifier", *arguments)
     source, backbone = zoo.load("classifier").task.net, zoo.load("detector").task.backbone
+    assert zoo.load("detector").task.options.mean == tuple(zoo.load("classifier").task.options.mean)
     assert torch.equal(backbone.bn1.running_mean, source.bn1.running_mean)
     assert torch.equal(backbone.conv1[0].weight, source.conv1[0].weight)

@@ -63,9 +63,55 @@ def test_flat_boxes_missing_images_and_unlabelled_ones_are_named(tmp_path, form)
     assert Loaded(tmp_path, unlabelled="negative").boxes() == {"a": CAT, "new": []}
 
 
-def test_an_export_that_is_merely_called_test_can_be_trained_on(tmp_path):
-    export("coco", tmp_path / "first_test")
-    assert Loaded(tmp_path).boxes("train") == BOXES
+@pytest.mark.parametrize(
+    ("folder", "file", "split"),
+    [
+        ("test_tubes", "boxes.json", "train"),
+        ("pets", "crash_test.json", "train"),
+        ("pets", "pets_val.json", "val"),
+        ("pets", "instances_test2017.json", "test"),
+        ("valid", "boxes.json", "val"),
+        ("test_images", "boxes.json", "test"),
+    ],
+)
+def test_names_give_a_split_only_when_they_mean_one(tmp_path, folder, file, split):
+    picture(tmp_path / folder / "a.jpg")
+    put(tmp_path / folder / file, coco_json({"a": CAT}))
+    for path in (tmp_path, tmp_path / folder, tmp_path / folder / file):
+        assert list(Loaded(path).splits) == [split]
+
+
+@pytest.mark.parametrize(
+    ("file", "prefix", "own", "other"),
+    [
+        ("boxes.json", "cam2/", "cam2", "cam1"),
+        ("annotations/val.json", "", "val", "train"),
+        ("cam2/annotations/boxes.json", "", "cam2/images", "cam1/images"),
+    ],
+)
+def test_a_namesake_never_stands_in_for_a_missing_image(tmp_path, file, prefix, own, other):
+    (
+        picture(tmp_path / own / "0.jpg"),
+        picture(tmp_path / other / "0.jpg"),
+        picture(tmp_path / other / "1.jpg"),
+    )
+    put(tmp_path / file, coco_json({f"{prefix}0": CAT, f"{prefix}1": CAT}))
+    loaded = Loaded(tmp_path)
+    assert [list(split.names) for split in loaded.splits.values()] == [[f"{own}/0.jpg"]]
+    assert "not found, left out: 1" in loaded.notes
+
+
+def test_data_of_nothing_but_crowds_is_refused(tmp_path):
+    file = export("coco", tmp_path) / "annotations/instances_default.json"
+    put(file, file.read_text().replace('"iscrowd": 0', '"iscrowd": 1'))
+    with pytest.raises(ZooError, match=r"no box to learn from.*ignore regions .*: 3"):
+        Loaded(tmp_path)
+
+
+def test_images_of_a_neighbouring_file_are_never_background(tmp_path):
+    file = put(export("coco", tmp_path) / "annotations/train.json", coco_json({"a": CAT}))
+    with pytest.raises(ZooError, match="may be labelled in the files beside it"):
+        Loaded(file, unlabelled="negative")
 
 
 def test_a_run_inside_the_data_is_not_read(tmp_path):
@@ -256,8 +302,12 @@ def test_odgt_ignore_regions_and_other_boxes(tmp_path):
     (truth,) = loaded.truths("val").values()
     assert (loaded.facts["classes"], loaded.facts["boxes_leave_image"]) == (["person"], True)
     assert (truth.boxes[0].tolist(), truth.ignored.tolist()) == ([-5, 0, 25, 90], [False, True, True])
+    put(
+        tmp_path / "annotation_val.odgt",
+        {"ID": "273271,c9db000", "gtboxes": [person, person | {"head_attr": {}}]},
+    )
     (heads,) = Loaded(tmp_path, odgt_box="hbox").truths("val").values()
-    assert (heads.boxes[0].tolist(), heads.ignored.all()) == ([5, 0, 13, 8], True)
+    assert (heads.boxes[0].tolist(), heads.ignored.tolist()) == ([5, 0, 13, 8], [True, False])
 
 
 def test_cvat_shapes_become_the_boxes_around_them(tmp_path):

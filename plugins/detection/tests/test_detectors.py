@@ -86,7 +86,7 @@ def test_boxes_stay_float32_under_autocast(record):
     assert found.boxes.dtype == found.scores.dtype == torch.float32
 
 
-def test_sizes_follow_the_data():
+def test_sizes_follow_the_data(caplog):
     def settled(**facts):
         values = settle_sizes(DetectorOptions(), {"image_side": 1080, **facts})
         return values["image_size"], values["first_level"], values["anchor_size"]
@@ -94,6 +94,12 @@ def test_sizes_follow_the_data():
     assert settled(small_object=0.5) == (192, 3, 64)
     assert settled(small_object=0.1) == (320, 3, 32)
     assert settled(small_object=0.01) == (800, 2, 8)
+    assert not caplog.text
+    assert settled(small_object=0.005)[0] == 800 and "--set image_size=3200" in caplog.text
+    mixed = settle_sizes(DetectorOptions(), {"small_object": 0.04, "large_object": 0.8})
+    assert mixed["anchor_size"] * mixed["anchor_growth"] ** 3 == pytest.approx(
+        0.56 * mixed["image_size"], 0.02
+    )
     ratios = settle_sizes(DetectorOptions(), {"box_ratios": [1.5, 2.5, 4]})["anchor_ratios"]
     assert np.allclose(ratios, [1.5, 2.5, 4], atol=0.1)
 

@@ -19,14 +19,13 @@ _DEFAULTS: dict[str, Any] = {
     "val_every": "10%",
     "channels_last": True,
 }
-_FINETUNE = {"epochs": 12, "min_steps": 300, "lr": 2e-4, "frozen_bn": True}
+_FINETUNE = {"epochs": 12, "min_steps": 300, "lr": 2e-4, "frozen_bn": True, "max_detections": "auto"}
 
 # A number of steps, not of epochs, so that the run takes as long on any data.
 _QUICK = {
     "steps": 450,
     "lr": 1e-3,
     "pyramid_width": 64,
-    "first_level": 3,
     "auto_object_size": 20,
     "auto_size_limit": 320,
     "zoom": 1.25,
@@ -41,8 +40,9 @@ _PAPER = {
     "backbone": "resnet50",
     "pyramid_width": 256,
     "image_size": 800,
-    "max_side": 1333,
+    "max_aspect": 1333 / 800,
     "anchor_size": 32,
+    "anchor_growth": 2,
     "anchor_ratios": [0.5, 1, 2],
     "zoom": 1,
     "colour_jitter": 0,
@@ -77,7 +77,7 @@ _PAPER_HEAD = {
     "sampled_proposals": 512,
 }
 _PAPER_CROWDHUMAN = {
-    "max_side": 1400,
+    "max_aspect": 1400 / 800,
     "anchor_ratios": [1, 2, 3],
     "claim_iou": 0,
     "clip_boxes": False,
@@ -91,7 +91,8 @@ _PAPER_CROWDHUMAN = {
 }
 
 # What loaded weights depend on, and a recipe must therefore leave alone.
-_ARCHITECTURE = ("backbone", "pyramid_width", "first_level", "anchor_size", "anchor_ratios", "anchor_scales")
+_ANCHORS = ("anchor_size", "anchor_growth", "anchor_ratios", "anchor_scales")
+_ARCHITECTURE = ("backbone", "mean", "std", "pyramid_width", "first_level", *_ANCHORS)
 
 _CHECK = {"backbone": "test_resnet", "pretrained": False, "pyramid_width": 16, "image_size": 64, "lr": 3e-3}
 _CHECK_HEAD = {"head_width": 32, "proposals": 32, "test_proposals": 16, "sampled_proposals": 16}

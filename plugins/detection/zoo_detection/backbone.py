@@ -1,15 +1,18 @@
 """A timm classifier as a source of feature maps."""
 
+import logging
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import timm
 import torch.nn.functional as F
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
 from zoo import ZooError, info, suggest
 from zoo_detection.options import DetectorOptions
+
+log = logging.getLogger("zoo")
 
 _DEFAULT = "resnet18"
 # What timm's classifiers have after their last feature map.
@@ -41,22 +44,33 @@ class FrozenNorm(nn.Module):
 
 
 def settle_backbone(options: DetectorOptions) -> dict[str, Any]:
-    """The net, and what to freeze of it: nothing, if it starts from random weights."""
-    name = _loaded_backbone(options.load) if options.backbone == "auto" else options.backbone
-    published = options.pretrained and timm.is_model_pretrained(name.removeprefix("timm/").partition(".")[0])
-    trained = bool(published or options.load)
-    return {"backbone": name, "frozen_stages": 2 if trained else 0, "frozen_backbone_norm": trained}
+    """The net, its input, and what to freeze of it: nothing, if it starts from random weights."""
+    sources = [entry.removeprefix("backbone=") for entry in options.load if entry.startswith("backbone=")]
+    stored = _stored_options(sources[-1]) if sources and "auto" in (options.backbone, options.mean) else {}
+    name = options.backbone
+    if name == "auto":
+        name = stored.get("architecture") or stored.get("backbone") or _DEFAULT
+        if sources and not stored:
+            log.warning(
+                f"{sources[-1]} is taken to be a {_DEFAULT}. For another net, add --set backbone=NAME."
+            )
+    try:
+        config = timm.get_pretrained_cfg(name.removeprefix("timm/"))
+    except RuntimeError as error:
+        raise ZooError(f"timm has no weights called '{name}'. Try '{name.partition('.')[0]}'.") from error
+    trained = bool(options.load or (options.pretrained and config and config.hf_hub_id))
+    values = {"backbone": name, "frozen_stages": 2 if trained else 0, "frozen_backbone_norm": trained}
+    for key, usual in (("mean", IMAGENET_DEFAULT_MEAN), ("std", IMAGENET_DEFAULT_STD)):
+        values[key] = tuple(stored[key] if len(stored.get(key, ())) == 3 else getattr(config, key, usual))
+    return values
 
 
-def _loaded_backbone(load: Sequence[str]) -> str:
-    """The net that `--load backbone=SRC` holds where its source says, else the default."""
-    for source in (entry.removeprefix("backbone=") for entry in load if entry.startswith("backbone=")):
-        if os.path.exists(source):
-            stored = info(source).get("options") or {}
-            return stored.get("architecture") or stored.get("backbone") or _DEFAULT
-        if timm.is_model(name := source.removeprefix("timm/")):
-            return name
-    return _DEFAULT
+def _stored_options(source: str) -> dict[str, Any]:
+    """What the SRC of `--load backbone=SRC` says of its net."""
+    if os.path.exists(source):
+        return info(source).get("options") or {}
+    name = source.removeprefix("timm/")
+    return {"architecture": name} if timm.is_model(name) else {}
 
 
 def build_backbone(options: DetectorOptions) -> Any:

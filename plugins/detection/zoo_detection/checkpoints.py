@@ -28,7 +28,7 @@ _TORCHVISION_NAMES: list[tuple[str, Any]] = [
     (r"^rpn\.head\.conv\.(weight|bias)$", r"rpn.head.conv.0.0.\1"),
     (r"^(head\.\w+\.conv)\.(\d)\.(weight|bias)$", lambda old: f"{old[1]}.{int(old[2]) // 2}.0.{old[3]}"),
 ]
-_PUBLISHED = {"image_size": 800, "anchor_size": 32.0, "frozen_backbone_norm": True}
+_PUBLISHED = {"image_size": 800, "anchor_size": 32.0, "anchor_growth": 2.0, "frozen_backbone_norm": True}
 
 
 def identify(weights: Weights) -> str:
@@ -74,7 +74,7 @@ def _from_torchvision(source: "Tensors", model: str) -> tuple["Tensors", dict[st
         "first_level": 2 if "fpn.inner_blocks.3.0.weight" in tensors else 3,
         "anchor_ratios": [0.5, 1.0, 2.0],
         "anchor_scales": 1 if two_stage else 3,
-        "max_side": 1333,
+        "max_aspect": 1333 / 800,
     }
     if two_stage:
         options |= {"head_width": tensors[f"{class_layer}.weight"].shape[1], "test_proposals": 1000}
@@ -125,7 +125,7 @@ def _from_crowddet(source: "Tensors") -> tuple["Tensors", dict[str, Any], list[s
         "first_level": 2,
         "anchor_ratios": [1.0, 2.0, 3.0],
         "anchor_scales": 1,
-        "max_side": 1400,
+        "max_aspect": 1400 / 800,
         "test_proposals": 1000,
         "clip_boxes": False,
         "score_floor": 0.01,

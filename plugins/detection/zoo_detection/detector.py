@@ -31,6 +31,7 @@ class Detector(Task):
     """Subclasses write `loss` and `detect`."""
 
     pad_to = 32
+    last_level = 6  # of the pyramid
 
     def __init__(self, options: Any, facts: Facts) -> None:
         super().__init__(options, facts)
@@ -47,7 +48,7 @@ class Detector(Task):
 
     @classmethod
     def settle(cls, options: Any, facts: Facts) -> Mapping[str, Any]:
-        values = settle_sizes(options, facts) | settle_backbone(options)
+        values = settle_sizes(options, facts, cls.last_level) | settle_backbone(options)
         return {name: value for name, value in values.items() if getattr(options, name, None) == "auto"}
 
     def transform(self, training: bool) -> Callable[[Scene], View]:
@@ -60,9 +61,9 @@ class Detector(Task):
     def stack(self, views: Sequence[View]) -> ImageList:
         """The images normalised, and padded at the bottom and right with the mean colour."""
         height, width = map(max, zip(*map(self._padded_shape, views), strict=True))
-        config, device = self.backbone.pretrained_cfg, views[0].image.device
-        mean, std = (torch.tensor(config[key], device=device)[:, None, None] * 255 for key in ("mean", "std"))
-        layout = torch.channels_last if self.options.channels_last else torch.contiguous_format
+        options, device = self.options, views[0].image.device
+        mean, std = torch.tensor([options.mean, options.std], device=device)[..., None, None] * 255
+        layout = torch.channels_last if options.channels_last else torch.contiguous_format
         images = torch.empty(len(views), 3, height, width, device=device, memory_format=layout).zero_()
         for image, view in zip(images, views, strict=True):
             image[:, : view.size[1], : view.size[0]] = (view.image - mean) / std

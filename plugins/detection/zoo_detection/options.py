@@ -24,18 +24,29 @@ class DetectorOptions(Options, frozen=True):
     frozen_backbone_norm: Annotated[
         bool | Auto, about("Make the backbone's BatchNorm constant; auto does from trained weights.")
     ] = "auto"
+    mean: Annotated[tuple[float, float, float] | Auto, about("Of RGB in 0..1; auto is the backbone's.")] = (
+        "auto"
+    )
+    std: Annotated[tuple[Scale, Scale, Scale] | Auto, about("Of RGB in 0..1; auto is the backbone's.")] = (
+        "auto"
+    )
     pyramid_width: Annotated[int, about("Channels of the feature pyramid.", ge=8, multiple_of=8)] = 128
     first_level: Annotated[
         Literal[2, 3, "auto"], about("The finest pyramid level; auto is 2 (stride 4) for tiny objects.")
     ] = "auto"
-    anchor_size: Annotated[Scale | Auto, about("Anchor side on the finest level; doubles per level.")] = (
-        "auto"
-    )
+    anchor_size: Annotated[Scale | Auto, about("Anchor side on the finest level.")] = "auto"
+    anchor_growth: Annotated[
+        Annotated[float, msgspec.Meta(ge=1, le=8)] | Auto,
+        about("Factor of the anchor side per level; auto is 2, or more to reach large objects."),
+    ] = "auto"
     anchor_ratios: Annotated[Ratios | Auto, about("Heights over widths of the anchors.")] = "auto"
     anchor_scales: Annotated[int, about("Anchor sizes per level.", ge=1, le=8)] = 1
 
     image_size: Annotated[Side | Auto, about("Shorter side of the input; auto suits the objects.")] = "auto"
-    max_side: Annotated[Side | Auto, about("Limit of the longer side; auto suits the images.")] = "auto"
+    max_aspect: Annotated[
+        Annotated[float, msgspec.Meta(ge=1, le=100)] | Auto,
+        about("Limit of the longer side, as a multiple of `image_size`; auto suits the images."),
+    ] = "auto"
     auto_object_size: Annotated[Scale, about("Pixels that auto `image_size` gives small objects.")] = 32
     auto_size_limit: Annotated[Side, about("The largest `image_size` that auto chooses.")] = 800
 

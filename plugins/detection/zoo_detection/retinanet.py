@@ -32,6 +32,8 @@ _FEWEST_POSITIVES = 8  # an image, in the divisor of the losses
 
 
 class RetinaNet(Detector):
+    last_level = 7
+
     def __init__(self, options: RetinaNetOptions, facts: Facts) -> None:
         super().__init__(options, facts)
         width, second = options.pyramid_width, options.version == 2

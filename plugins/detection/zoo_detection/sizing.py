@@ -1,16 +1,20 @@
 """Input size and anchors, chosen from the boxes of the training data."""
 
+import logging
 import math
 from typing import Any
 
 from zoo import Facts
 from zoo_detection.options import DetectorOptions
 
+log = logging.getLogger("zoo")
+
+_HARD_BELOW = 8  # pixels
 _SMALLEST_INPUT = 192
 _FINE_LEVEL_BELOW = 16  # pixels; objects under two cells of P3 need P2
 
 
-def settle_sizes(options: DetectorOptions, facts: Facts) -> dict[str, Any]:
+def settle_sizes(options: DetectorOptions, facts: Facts, last_level: int = 6) -> dict[str, Any]:
     """Values for the options that follow the data. The fallbacks describe COCO."""
     small_object = facts.get("small_object", 0.03)
     image_size = options.image_size
@@ -25,13 +29,25 @@ def settle_sizes(options: DetectorOptions, facts: Facts) -> dict[str, Any]:
     if first_level == "auto":
         first_level = 2 if small_side < _FINE_LEVEL_BELOW else 3
     stride = 2**first_level
+    anchor_size = options.anchor_size
+    if anchor_size == "auto":
+        anchor_size = float(round(min(max(small_side, 2 * stride), 8 * stride)))
+        if small_side < _HARD_BELOW and "small_object" in facts:
+            log.warning(
+                f"At image_size={image_size} the small objects measure {small_side:.1f} pixels; many will "
+                f"be missed. --set image_size={math.ceil(_FINE_LEVEL_BELOW / small_object)} gives them "
+                f"{_FINE_LEVEL_BELOW}, and takes longer."
+            )
+    # The largest anchor should overlap a large object by one half.
+    reach = 0.7 * facts.get("large_object", 0) * image_size / anchor_size
     low, middle, high = facts.get("box_ratios", (0.5, 1.0, 2.0))
     spread = min(max(math.sqrt(high / low), 1.5), 3)
     return {
         "image_size": image_size,
-        "max_side": min(round(image_size * min(max(facts.get("image_elongation", 1), 5 / 3), 4)), 16384),
+        "max_aspect": min(max(facts.get("image_elongation", 1), 1.67), 4),
         "first_level": first_level,
-        "anchor_size": float(round(min(max(small_side, 2 * stride), 8 * stride))),
+        "anchor_size": anchor_size,
+        "anchor_growth": round(min(max(reach ** (1 / (last_level - first_level)), 2), 3), 2),
         "anchor_ratios": [max(round(middle * spread**power, 2), 0.01) for power in (-1, 0, 1)],
         "max_detections": max(100, 2 * facts.get("most_objects", 0)),
         "crowd_metrics": facts.get("crowdhuman", False),
@@ -42,5 +58,7 @@ def settle_sizes(options: DetectorOptions, facts: Facts) -> dict[str, Any]:
 def anchor_sides(options: DetectorOptions, levels: int) -> tuple[tuple[int, ...], ...]:
     """For each pyramid level, from the finest, the sides of its square anchors."""
     steps = [2 ** (scale / options.anchor_scales) for scale in range(options.anchor_scales)]
-    first = float(options.anchor_size)
-    return tuple(tuple(max(int(first * 2**level * step), 1) for step in steps) for level in range(levels))
+    first, growth = float(options.anchor_size), float(options.anchor_growth)
+    return tuple(
+        tuple(max(int(first * growth**level * step), 1) for step in steps) for level in range(levels)
+    )

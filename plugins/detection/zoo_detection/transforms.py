@@ -60,8 +60,8 @@ class Prepare:
         )
 
     def _scale(self, truth: Truth) -> float:
-        return min(
-            int(self.options.image_size) / min(truth.size), int(self.options.max_side) / max(truth.size)
+        return int(self.options.image_size) / max(
+            min(truth.size), max(truth.size) / float(self.options.max_aspect)
         )
 
     def _disturb(self, image: Image.Image, boxes: np.ndarray) -> tuple[Image.Image, np.ndarray]:

@@ -57,7 +57,9 @@ class Proposer(nn.Module):
         device, grids = levels[0].device, []
         for index, level in enumerate(levels):
             stride = 2 ** (int(self.options.first_level) + index)
-            half = (torch.tensor(self.shapes, device=device) * 2**index - 1) / 2
+            half = (
+                torch.tensor(self.shapes, device=device) * float(self.options.anchor_growth) ** index - 1
+            ) / 2
             ys, xs = (torch.arange(cells, device=device) * stride + _CENTRE for cells in level.shape[2:])
             centres = torch.cartesian_prod(ys, xs).flip(1)[:, None]
             grids.append(torch.cat([centres - half, centres + half], 2).flatten(0, 1))

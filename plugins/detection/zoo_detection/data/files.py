@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -17,11 +18,26 @@ _SPLITS = {
     **dict.fromkeys(("val", "valid", "validation", "minival"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+# What may stand beside a split's word in a folder's name. With any other word it is `test_tubes`.
+_EXPORT_WORDS = re.compile(
+    "images?|imgs?|labels?|annotations?|anns?|instances|data|(data)?set|split|obj|coco|voc|yolo|crowd|human"
+    "|crowdhuman|json|xml|odgt|txt"
+)
+_ANNOTATION_FOLDER = re.compile("annot|label", re.IGNORECASE)
 _SNIFFED_DEPTH, _SNIFFED_PER_FOLDER, _SNIFFED_BYTES = 5, 20, 1 << 16
 
 
 def split_named(word: str) -> str:
     return _SPLITS.get(word.lower(), "")
+
+
+@cache
+def split_in(name: str, loosely: bool = False) -> str:
+    """The split that a name such as `val2017` stands for; `loosely`, whatever else it says."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+", name)]
+    named = {split_named(word) for word in words} - {""}
+    plain = all(split_named(word) or _EXPORT_WORDS.fullmatch(word) for word in words)
+    return named.pop() if len(named) == 1 and (plain or loosely) else ""
 
 
 def walk(folder: str | Path, depth: int = 64) -> Iterator[tuple[str, list[str]]]:
@@ -77,8 +93,11 @@ class Files:
         self.others: list[str] = []
         self._folders: set[str] = set()
         self._by_name: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self._image_parents: set[str] = set()
+        self._image_splits: set[str] = set()
+        self._above_images: set[str] = set()
         self.add(self.root)
-        if self._only and not self.images and re.search("annot|label", path.parent.name.lower()):
+        if self._only and not self.images and _ANNOTATION_FOLDER.search(path.parent.name):
             self.root = path.parent.parent.as_posix()
             self.add(self.root)
 
@@ -88,6 +107,10 @@ class Files:
                 continue
             self._folders.add(folder)
             parent = stem_key(folder)
+            if any(map(is_image_name, names)):
+                self._image_parents.add(parent)
+                self._image_splits.add(self.folder_split(f"{folder}/image"))
+                self._above_images.update(each.as_posix() for each in Path(folder, "image").parents)
             for name in names:
                 path = f"{folder}/{name}"
                 if is_image_name(name):
@@ -102,31 +125,41 @@ class Files:
         named = self._only.lower().endswith(suffixes)
         return [self._only] if named else [path for path in self.others if path.lower().endswith(suffixes)]
 
+    @property
+    def is_one_of_several(self) -> bool:
+        """Whether the user named one annotation file, and others of its kind lie here too."""
+        return bool(self._only) and sum(path.endswith(Path(self._only).suffix) for path in self.others) > 1
+
     def relative(self, path: str) -> str:
         if path.startswith(f"{self.root}/"):
             return path[len(self.root) + 1 :]
         return Path(os.path.relpath(path, self.root)).as_posix()
 
-    def split_of(self, path: str) -> str:
-        """The split that the innermost telling part of a path names, as `instances_val2017.json` does."""
-        for part in reversed(self.relative(path).split("/")):
-            named = {split_named(word) for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", part)} - {""}
-            if len(named) == 1:
-                return named.pop()
-        return ""
+    def split_of(self, file: str) -> str:
+        """The split of an annotation file, by its own name or else by its folders."""
+        return split_in(Path(file).stem, loosely=True) or self.folder_split(file)
 
     def folder_split(self, path: str) -> str:
-        """The same from the folders alone, since a photo may well be called `train.jpg`."""
-        return self.split_of(path.rpartition("/")[0])
+        """The split that the innermost telling folder names, up to the root itself."""
+        folders = [self.root.rpartition("/")[2], *self.relative(path).split("/")[:-1]]
+        return next(filter(None, map(split_in, reversed(folders))), "")
 
-    def find_image(self, name: str, origin: str, split: str = "", same_split: bool = False) -> str | None:
-        """The image that the annotation file `origin` calls `name`, wherever the export has put it."""
+    def find_image(self, name: str, origin: str, split: str = "") -> str | None:
+        """The image that the annotation file `origin` calls `name`, wherever the export has put it.
+
+        A namesake from another folder, export or split never stands in for an image that is missing.
+        """
         stated = name.strip().replace("\\", "/").split("/")
         near = origin.split("/")[:-1]
-        stem, parent = stem_key(stated[-1]), stem_key(stated[-2] if len(stated) > 1 else near[-1])
-        candidates = self._by_name.get((parent, stem)) or self._by_name.get((stem,), [])
-        if same_split and split:
-            candidates = [path for path in candidates if self.folder_split(path) in ("", split)]
+        stem = stem_key(stated[-1])
+        if len(stated) > 1 and (parent := stem_key(stated[-2])) in self._image_parents:
+            candidates = self._by_name.get((parent, stem), [])
+        else:
+            home = self._home(near)
+            candidates = self._by_name.get((stem_key(near[-1]), stem)) or self._by_name.get((stem,), [])
+            candidates = [path for path in candidates if path.startswith(home)]
+            if split and split in self._image_splits:
+                candidates = [path for path in candidates if self.folder_split(path) in ("", split)]
         if len(candidates) < 2:
             return candidates[0] if candidates else None
 
@@ -152,6 +185,17 @@ class Files:
                 "Rename or remove all but one, or give each export as its own --data."
             )
         return best[0]
+
+    def _home(self, folders: list[str]) -> str:
+        """The innermost folder around an annotation that holds images, as a prefix of their paths."""
+        for depth in range(len(folders), 0, -1):
+            folder = "/".join(folders[:depth])
+            if folder == self.root:
+                break
+            # Pictures among the annotations are masks or previews.
+            if folder in self._above_images and not _ANNOTATION_FOLDER.search(self.relative(folder)):
+                return f"{folder}/"
+        return ""
 
 
 def _fold(text: str) -> str:

@@ -14,13 +14,13 @@ from zoo_detection.data.files import Files
 
 def frame_files(frames: Sequence[int], files: Files, origin: str, split: str, source: str) -> dict[int, str]:
     """The image of each of the frames that the annotation file `origin` numbers, as far as there is one."""
+    beside, videos = f"{os.path.dirname(origin)}/", files.ending(*video.SUFFIXES)
     named = {
         frame: image for frame in frames if (image := files.find_image(f"frame_{frame:06}", origin, split))
     }
-    if named:
+    own_video = any(file.startswith(beside) for file in videos)
+    if named and (not own_video or all(image.startswith(beside) for image in named.values())):
         return named
-    beside = f"{os.path.dirname(origin)}/"
-    videos = files.ending(*video.SUFFIXES)
     for candidates in (
         [file for file in videos if Path(file).name == Path(source).name],
         [file for file in videos if Path(file).stem == Path(origin).stem],

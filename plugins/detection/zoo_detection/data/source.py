@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from zoo import DataSource, Facts, Split, ZooError, images, listing, video
 from zoo_detection.data.annotations import Page
 from zoo_detection.data.checking import fit_to_images, merge_repeats, unify_spelling
-from zoo_detection.data.files import Files
+from zoo_detection.data.files import Files, split_in
 from zoo_detection.data.groups import related_images
 from zoo_detection.data.packed import PackedScenes
 from zoo_detection.data.shapes import draw_shapes
@@ -83,23 +83,44 @@ class BoxSource(DataSource):
         fit_to_images(pages, self._report)
         classes = unify_spelling(pages, self.declared, self._report)
         pages = [page for page in merge_repeats(pages, self._report) if page.boxes or self._keeps_empty(page)]
-        if not classes or not any(page.boxes for page in pages):
+        for page in pages:
+            for _ in (box for box in page.boxes if box.ignored):
+                self._report("ignore regions (crowd, difficult), neither trained on nor scored", page)
+        splits = {
+            split: [page for page in pages if page.split == split] for split in ("train", "val", "test")
+        }
+        if not _has_objects(splits["train"] or pages):
             notes = "".join(f" Note: {note}." for note in self.notes())
-            raise ZooError(f"{self.path} holds no usable box.{notes} Label some objects and export again.")
-        scenes = {}
-        for split in ("train", "val", "test"):
-            if own := sorted((page for page in pages if page.split == split), key=lambda page: page.image):
-                scenes[split] = PackedScenes(own, [self._name(page) for page in own], classes)
-        # Alone, `test` is no part of a split, just a word in the name of the export.
-        return {"train": scenes["test"]} if list(scenes) == ["test"] else scenes
+            raise ZooError(
+                f"{self.path} holds no box to learn from.{notes} Label some objects, with iscrowd and "
+                "difficult at 0, and export again."
+            )
+        if splits["val"] and not _has_objects(splits["val"]):
+            self.ignore("splits with no object, on which every score is 0", "val")
+        name = Path(pages[0].origin).stem
+        if splits["test"] == pages and split_in(name, loosely=True) and not split_in(name):  # crash_test.json
+            self.ignore("annotation files with `test` in a longer name, used for training", name)
+            splits = {"train": pages}
+        return {split: self._pack(own, classes) for split, own in splits.items() if own}
+
+    def _pack(self, pages: list[Page], classes: list[str]) -> PackedScenes:
+        pages = sorted(pages, key=lambda page: page.image)
+        return PackedScenes(pages, [self._name(page) for page in pages], classes)
 
     def _unmentioned(self, pages: list[Page]) -> list[Page]:
         files, known = self._files, {page.image for page in pages}
         rest = [image for image in files.images if image not in known and not _MASK_FOLDERS.search(image)]
-        if self.options.unlabelled == "negative":
+        reason = "unlabelled images, left out (unlabelled=negative trains on them as background)"
+        if files.is_one_of_several:
+            reason = "images that this file does not list, left out"
+            if rest and self.options.unlabelled == "negative":
+                raise ZooError(
+                    f"The images that {self.path} does not list may be labelled in the files beside it, so "
+                    "unlabelled=negative cannot apply. Give --data the whole folder."
+                )
+        elif self.options.unlabelled == "negative":
             return [Page(image, [], image, files.folder_split(image)) for image in rest]
         for image in rest:
-            reason = "unlabelled images, left out (unlabelled=negative trains on them as background)"
             self.ignore(reason, files.relative(image))
         return []
 
@@ -116,6 +137,10 @@ class BoxSource(DataSource):
 
     def _report(self, reason: str, page: Page) -> None:
         self.ignore(reason, f"{self._name(page)} in {self._files.relative(page.origin)}")
+
+
+def _has_objects(pages: list[Page]) -> bool:
+    return any(not box.ignored for page in pages for box in page.boxes)
 
 
 def _split(scenes: PackedScenes) -> Split:

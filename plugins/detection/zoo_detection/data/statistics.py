@@ -21,6 +21,7 @@ def measure(scenes: PackedScenes) -> Facts:
     overhang = (np.maximum(-boxes[:, :2], boxes[:, 2:] - frames) / sides).max(1)
     return facts | {
         "small_object": max(round(float(np.quantile(shares, 0.05)), 4), 1e-4),  # of the shorter side
+        "large_object": round(float(np.quantile(shares, 0.95)), 4),
         "box_ratios": np.quantile(sides[:, 1] / sides[:, 0], (0.05, 0.5, 0.95))
         .round(3)
         .clip(0.01, 100)

@@ -37,8 +37,8 @@ class VocSource(BoxSource):
             guess = (
                 own + Path(stated).suffix if stem_key(stated) == stem_key(own) != stated.casefold() else own
             )
-            image = files.find_image(guess, file, split, same_split=True)
-            if not (image := image or files.find_image(stated, file, split, same_split=True)):
+            image = files.find_image(guess, file, split)
+            if not (image := image or files.find_image(stated, file, split)):
                 self.missing(stated or own, file)
                 continue
             boxes = [

@@ -42,7 +42,7 @@ class YoloSource(BoxSource):
             if _CLASS_LIST.search(text):
                 continue
             split = files.folder_split(text)
-            image = files.find_image(Path(text).stem, text, split, same_split=True)
+            image = files.find_image(Path(text).stem, text, split)
             if not image:
                 if _ROW.match(glimpse(text)):
                     self.missing(Path(text).stem, text)
