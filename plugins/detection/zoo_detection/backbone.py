@@ -59,7 +59,11 @@ def settle_backbone(options: DetectorOptions) -> dict[str, Any]:
     except RuntimeError as error:
         raise ZooError(f"timm has no weights called '{name}'. Try '{name.partition('.')[0]}'.") from error
     trained = bool(options.load or (options.pretrained and config and config.hf_hub_id))
-    values = {"backbone": name, "frozen_stages": 2 if trained else 0, "frozen_backbone_norm": trained}
+    values: dict[str, Any] = {
+        "backbone": name,
+        "frozen_stages": 2 if trained else 0,
+        "frozen_backbone_norm": trained,
+    }
     for key, usual in (("mean", IMAGENET_DEFAULT_MEAN), ("std", IMAGENET_DEFAULT_STD)):
         values[key] = tuple(stored[key] if len(stored.get(key, ())) == 3 else getattr(config, key, usual))
     return values
