@@ -4,10 +4,9 @@ import logging
 from collections.abc import Sequence
 from typing import Literal
 
+from zoo import discovery
 from zoo_trainer.errors import ZooError
 from zoo_trainer.events import Tracker
-
-from zoo import discovery
 
 log = logging.getLogger("zoo")
 

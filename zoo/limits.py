@@ -17,6 +17,7 @@ from typing import Any, Literal
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 import msgspec
+
 from zoo_trainer.errors import SampleError, ZooError
 
 __all__ = [

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
 from zoo_trainer.errors import ZooError, suggest
 
 __all__ = [

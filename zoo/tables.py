@@ -13,9 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from zoo_trainer.errors import ZooError, listing, suggest
-
 from zoo import limits
+from zoo_trainer.errors import ZooError, listing, suggest
 
 __all__ = ["SUFFIXES", "Row", "Table", "column_key", "read_lines", "read_table", "whole_number"]
 
