@@ -104,3 +104,10 @@ def test_slomo_scores_made_frames_and_counts_those_that_averaging_gets_exactly(b
     expected = [reference(y_of((truth[t - 1] + truth[t + 1]) / 2), y_of(truth[t]))[0] for t in (1, 3)]
     assert metric.compute()["psnr_average"] == pytest.approx(np.mean(expected), abs=1e-3)
     assert (metric.details()["frames"], metric.details()["exact_frames"]) == (2, 1)
+
+
+def test_only_validation_in_training_is_cropped(discs, tmp_path):
+    run = zoo.train("frvsr", discs, recipe="quick", steps=1, width=4, val_crop=16, out=tmp_path / "run")
+    whole = zoo.evaluate(run.folder)["metrics"]
+    assert whole == zoo.evaluate(run.folder, val_crop=0)["metrics"]
+    assert abs(whole["psnr_bicubic"] - run.metrics["psnr_bicubic"]) > 0.1

@@ -29,11 +29,10 @@ def random_box(size: Sequence[int], side: int, step: int = 1) -> Box:
     return Box(top, left, side, side)
 
 
-def whole_box(size: Sequence[int], step: int, limit: int) -> Box:
-    """The frame cut down to a multiple of `step`, or its centre if it is larger than a `limit` above 0."""
-    height, width = (max(min(length, limit or length) // step, 1) * step for length in size)
-    top, left = (max(spare, 0) // (2 * step) * step for spare in (size[0] - height, size[1] - width))
-    return Box(top, left, height, width)
+def whole_box(size: Sequence[int], step: int) -> Box:
+    """The frame, cut down to a multiple of `step`."""
+    height, width = (max(length // step, 1) * step for length in size)
+    return Box(0, 0, height, width)
 
 
 @dataclass(frozen=True)
@@ -43,12 +42,11 @@ class WholeClip:
     scale: int
     degradation: Degradation
     stride: int = 1
-    limit: int = 0
 
     def __call__(self, sample: Clip) -> Example:
         clip = Clip.of(sample)
         times = range(len(clip) - (len(clip) - 1) % self.stride)
-        high = clip.read(times, whole_box(clip.size, self.scale, self.limit))
+        high = clip.read(times, whole_box(clip.size, self.scale))
         low = [to_codes(self.degradation.reduce(frame / 255, self.scale)) for frame in high[:: self.stride]]
         return Example(torch.stack(low), high, clip.scene, clip.opens, clip.closes)
 
@@ -109,7 +107,6 @@ class PairCrop:
     crop: int = 0
     flip: bool = False
     recolour: float = 0.0
-    limit: int = 0
 
     def __call__(self, pair: Pair) -> Example:
         step = max(self.scale, pair.ratio)  # the side of an input pixel, in stored HDR pixels
@@ -117,7 +114,7 @@ class PairCrop:
             margin = BICUBIC.margin
             box = random_box(pair.size, self.crop * step, pair.ratio).grown(margin * step)
         else:
-            margin, box = 0, whole_box(pair.size, step, self.limit)
+            margin, box = 0, whole_box(pair.size, step)
         sdr, hdr = pair.read(box, _tinted if random.random() < self.recolour else None)
         low = to_codes(trim(reduce_bicubic(sdr, step // pair.ratio), margin))
         high = to_codes(trim(reduce_bicubic(hdr, step // self.scale), margin * self.scale), HDR.peak)

@@ -11,6 +11,7 @@ Blocks = Annotated[int, about("Residual blocks of the generator.", ge=1)]
 Crop = Annotated[int, about("Side of the input crops in training.", ge=8)]
 Recolour = Annotated[float, about("Share of training samples that get other colours.", ge=0, le=1)]
 Drift = Annotated[float, about("Share of training clips made by moving over one frame.", ge=0, le=1)]
+DiscriminatorRate = Annotated[float, about("A discriminator's rate, as a multiple of `lr`.", ge=0)]
 DiscriminatorWidth = Annotated[int, about("Channels of the discriminator's first layer.", ge=1)]
 Border = Annotated[
     int, about("Input pixels at the edge that get no loss in training and a mirror image after.", ge=0, le=3)
@@ -47,6 +48,7 @@ class FrvsrOptions(RestorerOptions, frozen=True):
 class TecoganOptions(FrvsrOptions, frozen=True):
     blocks: Blocks = 16
     discriminator_width: DiscriminatorWidth = 64
+    discriminator_lr_scale: DiscriminatorRate = 1.0
     gate: Annotated[float, about("The discriminator learns only while its lead is below this.")] = 0.4
     perceptual_net: Annotated[str, about("The timm model of the perceptual loss.")] = "vgg19.tv_in1k"
     perceptual_layers: Annotated[
@@ -89,7 +91,7 @@ class JsiOptions(RestorerOptions, frozen=True):
 
 class JsiGanOptions(JsiOptions, frozen=True):
     discriminator_width: DiscriminatorWidth = 32
-    discriminator_lr_scale: Annotated[float, about("The discriminators' rate over `lr`.", ge=0)] = 1.0
+    discriminator_lr_scale: DiscriminatorRate = 1.0
 
 
 class FootageOptions(DataOptions, frozen=True):

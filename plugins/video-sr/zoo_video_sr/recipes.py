@@ -26,7 +26,7 @@ _QUICK: Settings = {
     "val_every": 0,
     "val_samples": 4,
     "val_crop": 640,
-    "sample_every": "50%",
+    "sample_every": 0,
 }
 _PAPER: Settings = {
     "start": "random",
@@ -71,6 +71,7 @@ TECOGAN = _model(
     | {
         "blocks": 4,
         "discriminator_width": 16,
+        "discriminator_lr_scale": 5,
         "perceptual_net": "resnet18.a1_in1k",
         "perceptual_layers": [0, 1, 2],
         "steps": 300,

@@ -71,19 +71,15 @@ class Restorer(Task):
         outputs = self.inner(tiled(self.generator, frames, self.options.tile, reach))
         return outputs[..., : height * self.scale, : width * self.scale]
 
-    @property
-    def scored_side(self) -> int:
-        """The limit on the frames that are scored; `zoo eval` has none."""
-        return self.options.val_crop if self.progress.total_steps else 0
-
     def predict(self, batch: Sequence[Example]) -> list[Tensor]:
         return [torch.cat(list(self.restore(_frames(example.low)))) for example in batch]
 
     def evaluate(self, batch: Sequence[Example]) -> list[list[FrameScore]]:
+        side = self.options.val_crop if self.progress.total_steps else 0  # `zoo eval` scores whole frames
         return [
             [
                 FrameScore.of(example.scene, *map(self.scored_pixels, frames))
-                for time, frames in enumerate(self._compared(example.low, example.high))
+                for time, frames in enumerate(self._compared(example.low, example.high, side))
                 if time in self.scored_times(example)
             ]
             for example in batch
@@ -92,13 +88,9 @@ class Restorer(Task):
     def samples(self, batch: Sequence[Example]) -> Mapping[str, Any]:
         """The centre of the first clip, side by side."""
         low, high = batch[0].low[: -(-_SAMPLE_FRAMES // self.rate)], batch[0].high[:_SAMPLE_FRAMES]
-        for dim in (-2, -1):
-            size = min(low.shape[dim], _SAMPLE_SIDE // self.scale)
-            start = (low.shape[dim] - size) // 2
-            low, high = low.narrow(dim, start, size), high.narrow(dim, start * self.scale, size * self.scale)
         pictures = [
             to_image(self.displayed(torch.cat([baseline, output, truth], -1))[0].cpu())
-            for output, baseline, truth in self._compared(low, high)
+            for output, baseline, truth in self._compared(low, high, _SAMPLE_SIDE)
         ]
         # With interpolation, odd frames are the made ones.
         shown: dict[str, Any] = {
@@ -106,7 +98,12 @@ class Restorer(Task):
         }
         return shown | {"baseline-model-truth-clip": pictures} if len(pictures) > 1 else shown
 
-    def _compared(self, low: Tensor, high: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    def _compared(self, low: Tensor, high: Tensor, side: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Output, baseline and truth, for the central `side` pixels if that is above 0."""
+        for dim in (-2, -1) if side else ():
+            size = min(low.shape[dim], max(side // self.scale, 1))
+            start = (low.shape[dim] - size) // 2
+            low, high = low.narrow(dim, start, size), high.narrow(dim, start * self.scale, size * self.scale)
         outputs = (frame.float() for frame in self.restore(_frames(low)))
         return zip(outputs, self.baseline(_frames(low)), _frames(high, self.peak), strict=True)
 

@@ -31,7 +31,7 @@ class JsiNet(Restorer):
         if training:
             crop = min(80, 160 // self.scale) if self.options.crop == "auto" else self.options.crop
             return PairCrop(self.scale, crop, self.options.flip, self.options.recolour)
-        return PairCrop(self.scale, limit=self.scored_side)
+        return PairCrop(self.scale)
 
     def criteria(self) -> Mapping[str, Any]:
         return {"pixels": losses.MSE()}

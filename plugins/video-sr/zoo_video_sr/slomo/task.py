@@ -29,7 +29,7 @@ class ZoomingSlomo(Restorer):
 
     def transform(self, training: bool) -> Callable[[Any], Example]:
         if not training:
-            return WholeClip(self.scale, BICUBIC, self.rate, self.scored_side)
+            return WholeClip(self.scale, BICUBIC, self.rate)
         o = self.options
         return RandomCrop(
             self.scale,

@@ -70,3 +70,16 @@ class Discriminator(nn.Module):
         for block in self.blocks:
             features.append(block(features[-1]))
         return Verdict(self.last(features[-1]), features[1:])
+
+    @torch.no_grad()
+    def start_on_fine_detail(self) -> None:
+        """Blind the first filters to what real and fake share, which would hide the rest for a long time.
+
+        That is brightness and slopes, the enlarged inputs, and the hard edge around the warped frames.
+        """
+        line = torch.tensor([[1.0, 1, 1], [-1, 0, 1]])
+        smooth = F.normalize(torch.einsum("ay,bx->abyx", line, line).reshape(4, 9), dim=1)
+        filters = self.first.weight.flatten(2)
+        self.first.weight[:] = 30 * (filters - filters @ smooth.T @ smooth).unflatten(2, (3, 3))
+        self.first.weight[:, 9:] = 0
+        self.last.weight *= 0.3

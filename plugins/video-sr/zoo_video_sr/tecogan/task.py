@@ -42,7 +42,7 @@ class Frvsr(Restorer):
 
     def transform(self, training: bool) -> Callable[[Any], Example]:
         if not training:
-            return WholeClip(self.scale, self.degradation, limit=self.scored_side)
+            return WholeClip(self.scale, self.degradation)
         o = self.options
         return RandomCrop(self.scale, self.degradation, o.frames, o.crop, drift=o.drift, recolour=o.recolour)
 
@@ -118,6 +118,8 @@ class Tecogan(Frvsr):
     def __init__(self, options: TecoganOptions, facts: Facts | None = None) -> None:
         super().__init__(options, facts)
         self.discriminator = Discriminator(options.discriminator_width)
+        if options.start == "baseline":
+            self.discriminator.start_on_fine_detail()
         self.balance = 0.0  # how far the discriminator is ahead, as a running average
         self._leads: list[float] = []  # of the pieces of the step under way
 
@@ -143,7 +145,8 @@ class Tecogan(Frvsr):
         }
 
     def optimizers(self) -> Mapping[str, Optim]:
-        return {**super().optimizers(), "discriminator": Optim(self.discriminator)}
+        judge = Optim(self.discriminator, lr_scale=self.options.discriminator_lr_scale)
+        return {**super().optimizers(), "discriminator": judge}
 
     def step(self, batch: Sequence[Example]) -> Iterator[Update]:
         low, high = map(ping_pong, self.stacked(batch))
