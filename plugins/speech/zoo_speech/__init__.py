@@ -52,9 +52,9 @@ TACOTRON = Model(
             "lr": 4e-3,
             "betas": (0.9, 0.98),
             "schedule": "linear",
-            "warmup": "3%",
+            "warmup": 72,
             "decay_start": "50%",
-            "steps": 2400,
+            "steps": 1300,
             "val_every": "20%",
             "sample_every": "20%",
         },
@@ -172,7 +172,7 @@ NSF_GAN = Model(
     options=NsfGanOptions,
     defaults={**_NSF_DEFAULTS, "lr": 2e-4, "betas": (0.8, 0.99), "mean_scale": True},
     recipes={
-        "quick": {**_NSF_QUICK, "crop": 3200, "discriminator_width": 64, "lr": 5e-4, "steps": 600},
+        "quick": {**_NSF_QUICK, "crop": 3200, "discriminator_width": 64, "lr": 5e-4, "steps": 400},
         "paper": {
             **_NSF_PAPER,
             "lr": 1e-4,
