@@ -1,6 +1,6 @@
 """The speech models' measured results, through the command line and judged by Whisper.
 
-    pip install transformers
+    pip install transformers librosa
     python benchmarks/speech.py --data LJSPEECH --out WORK [CASE...]
 
 LJSPEECH has metadata.csv and wavs/. Runs stay in WORK, and a second call goes on from them. It exits with 1
