@@ -59,6 +59,13 @@ SAVED = {
     "windows paths": rows("C:\\voice\\wavs\\{id}.WAV|{text}\n"),
     "speaker last": rows("wavs/{id}.wav|{text}|7\n"),
     "speaker first": rows("{id}|lj|{text}\n"),
+    "speaker and language": rows("{id}.wav|lj|EN|{text}\n"),
+    "duration and speaker": rows("{id}|1.5|lj|{text}\n"),
+    "phonemes last": rows("{id}|raw|{text}|" + "AH0 " * 20 + "{id}\n"),
+    "padded by a spreadsheet": "a|forty-two, he said,\nb|then; nothing more,,\nc|the end, it read,\n,,\n",
+    "line breaks in cells": 'id,text\na,"forty-two,\nhe\nsaid"\nb,then; nothing more\nc,"the\nend, it read"',
+    "line breaks among tabs": 'a\t"forty-two,\nhe said"\t1\nb\t"then; nothing more\nc\tthe end, it read"\n',
+    "unmatched quotes among commas": 'a,"forty-two, he said\nb,then; nothing more\nc,the end, it read"\n',
     "utf-16": rows("{id}\t{text}\r\n").encode("utf-16"),
     "quoted cells": rows('"{id}"|"{csv}"\n'),
     "commas": "file_name,text\n" + rows('{id},"{csv}"\n'),
@@ -123,6 +130,13 @@ def test_silent_empty_missing_and_damaged_clips_are_named(folder, model):
         "silent clips, left out: 1 (wavs/hush.wav)",
     ]
     assert [bad["name"] for bad in report["unreadable"]] == ["wavs/torn.wav"]
+
+
+def test_a_missing_clip_is_not_replaced_by_another_speakers(folder):
+    shutil.copytree(folder / "wavs", folder / "other")
+    (folder / "other/b.wav").unlink()
+    texts, notes = read(folder, "other/a.wav|one text\nother/b.wav|another\n")
+    assert list(texts) == ["other/a.wav"] and "missing clips, left out: 1 (other/b.wav" in notes
 
 
 def test_texts_beside_clips_with_folders_as_splits(folder):

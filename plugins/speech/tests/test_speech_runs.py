@@ -115,6 +115,19 @@ def test_long_and_odd_texts(cli, tacotron):
     assert odd["unknown"] == ["ж"] and "no symbols for ж" in foreign["error"] and "no words" in blank["error"]
 
 
+def test_a_folder_of_texts_is_spoken(cli, tacotron):
+    Path("texts").mkdir()
+    for name in "texts/one.txt", "texts/two.txt", "three.md":
+        Path(name).write_text("aiu")
+    said = cli("predict", tacotron.folder, "texts", "three.md", "--json")
+    assert [Path(record["output"]).name for record in said.lines] == ["one.wav", "two.wav", "three.wav"]
+
+
+def test_a_lost_vocoder_is_named_as_one(cli, tacotron):
+    refusal = cli("predict", tacotron.folder, "--text=a", "--set=vocoder=gone", fails=True).err
+    assert "vocoder gone. There is no such run" in refusal and "Griffin-Lim" in refusal
+
+
 def test_a_text_sounds_the_same_in_any_company(tacotron, tmp_path):
     speaker = zoo.load(tacotron.folder)
     alone, last = (

@@ -20,6 +20,13 @@ from zoo_speech.text import ASCII, Symbols, normalise, split_sentences
         ("-5° at 9:05, up 10%", "minus five degrees at nine oh five, up ten percent"),
         ("the 1960s, 007 & B2B", "the nineteen sixties, zero zero seven and b two b"),
         ("“Dr. Lee\u2019s” — ﬁne\t\n here", "doctor lee's, fine here"),
+        ("1½, ¾ or ⅔", "one and one half, three quarters or two thirds"),
+        ("10² or 2⁻¹", "ten to the power of two or two to the power of minus one"),
+        (
+            ".5 of 20 €, 1.50$ or $.05",
+            "zero point five of twenty euros, one dollar fifty cents or five cents",
+        ),
+        ("don\u00b4t\u200e go...2 left", "don't go...two left"),
         ("Глава 12", "глава 12"),
     ],
 )

@@ -30,11 +30,16 @@ _TITLES = {
     "vs": "versus",
 }
 _SIGNS = {"&": "and", "%": "percent", "+": "plus", "=": "equals", "@": "at", "°": "degrees"}
+_PARTS = {"2": ("half", "halves"), "4": ("quarter", "quarters")}
 _WHOLE = r"(\d{1,3}(?:,\d{3})+(?!\d)|\d+)"
 
 
 def spell_out(text: str) -> str:
     text = re.sub(rf"\b({'|'.join(_TITLES)})\.", _title, text, flags=re.IGNORECASE)
+    text = re.sub(r"(?<=\d)\^(?=[-\u2212]?\d)", " to the power of ", text)
+    text = re.sub(r"(\d )?\b(\d{1,2})\u2044(\d{1,2})\b", _fraction, text)
+    text = re.sub(r"(?<![^\s($£€-])\.(?=\d)", "0.", text)
+    text = re.sub(rf"(?<![\d.,]){_WHOLE}(\.\d+)? ?([$£€])(?! ?\d)", r"\3\1\2", text)
     text = re.sub(r"(?<![\w.,-])[-\u2212](?=[$£€]?\d)", "minus ", text)
     text = re.sub(rf"([$£€]) ?{_WHOLE}(?:\.(\d+))?( (?:thousand|[mb]illion|trillion)\b)?", _money, text)
     text = re.sub(r"\b([01]?\d|2[0-3]):([0-5]\d)\b", _time, text)
@@ -52,6 +57,10 @@ def _cardinal(number: int) -> str:
     if number < 20:
         return _ONES[number]
     return _TENS[number // 10 - 2] + (f"-{_ONES[number % 10]}" if number % 10 else "")
+
+
+def _ordinal(words: str) -> str:
+    return re.sub(r"\w+$", lambda w: _ORDINALS.get(w[0], re.sub("y$", "ie", w[0]) + "th"), words)
 
 
 def _digits(digits: str) -> str:
@@ -73,6 +82,13 @@ def _pair(first: int, second: int, round_word: str) -> str:
 def _title(match: re.Match[str]) -> str:
     word = _TITLES[match[1].casefold()]
     return (word.capitalize() if match[1][0].isupper() else word) + "\0"
+
+
+def _fraction(match: re.Match[str]) -> str:
+    whole, count, size = match.groups()
+    ordinal = _ordinal(_cardinal(int(size)))
+    part = _PARTS.get(size, (ordinal, f"{ordinal}s"))[count != "1"]
+    return f"{f'{whole}and ' if whole else ''}{count} {part}"
 
 
 def _time(match: re.Match[str]) -> str:
@@ -98,5 +114,5 @@ def _number(match: re.Match[str]) -> str:
     if suffix == "s":
         words = re.sub("y$", "ie", words) + "s"
     elif suffix:
-        words = re.sub(r"\w+$", lambda w: _ORDINALS.get(w[0], re.sub("y$", "ie", w[0]) + "th"), words)
+        words = _ordinal(words)
     return f"\0{words}\0"

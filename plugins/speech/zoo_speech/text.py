@@ -13,7 +13,7 @@ ASCII = [*string.ascii_uppercase, *string.ascii_lowercase, *"!'(),-.:;?_ "]
 _PLAIN = str.maketrans(
     dict.fromkeys("\u2018\u2019\u02bc`", "'")
     | dict.fromkeys("\u2010\u2011\u2012\u2013", "-")
-    | dict.fromkeys('"“”„«»\u00ad\u200b\ufeff', "")
+    | dict.fromkeys('"“”„«»\u00ad\u200b\u200e\u200f\u2060\ufeff', "")
     | {"—": ", ", "[": "(", "]": ")"}
 )
 # Not after an initial, as in "i.e." and "J. Smith".
@@ -22,6 +22,9 @@ _SHORTEST_SENTENCE = 10  # a shorter one, such as a list's number, joins the nex
 
 
 def normalise(text: str, alphabet: str = "data", english: bool = True) -> str:
+    # NFKC alone would run 1½ and 10² together as 11/2 and 102, and split a word at an acute accent.
+    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text.replace("\u00b4", "'"))
+    text = re.sub(r"(?<=\d)(?=[⁻⁰¹²³⁴-⁹])", "^", text)
     text = unicodedata.normalize("NFKC", text).translate(_PLAIN)
     text = "".join(" " if unicodedata.category(char) == "Cc" else char for char in text)
     if english and is_latin(text):

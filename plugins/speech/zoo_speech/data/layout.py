@@ -163,6 +163,7 @@ class _Files:
         self._by_stem: dict[str, list[PurePosixPath]] = defaultdict(list)
         for name in map(PurePosixPath, self.names):
             self._by_stem[self._key(name.stem)].append(name)
+        self._folders = {PurePosixPath(name).parent.name for name in self.names} - {""}
 
     @staticmethod
     def _key(stem: str) -> str:
@@ -180,6 +181,8 @@ class _Files:
             return shared, name.name == asked.name, name.stem == stem, name.parts[0] == "wavs"
 
         found = self._by_stem.get(self._key(stem), [])
+        if asked.parent.name in self._folders:  # a namesake in another folder is another clip
+            found = [name for name in found if name.parent.name == asked.parent.name]
         best = [name for name in found if likeness(name) == max(map(likeness, found))]
         if len(best) > 1:
             raise ZooError(f"{where}: {clip} could be {listing(best)}. Give its folder and suffix.")

@@ -25,6 +25,7 @@ _ODD_PACE = 2.5  # times faster or slower than the median
 
 
 class TranscribedSpeech(DataSource):
+    suffixes = (".txt",)
     demo_summary = "a made-up voice that sings the letters a, e, i, o and u"
 
     @classmethod

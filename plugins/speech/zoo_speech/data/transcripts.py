@@ -43,6 +43,7 @@ _TEXTS += ["normalised", "normalized", *_WORDS, "rawtext", "raw", "originaltext"
 _HEAD = 50
 
 Ignore = Callable[[str, object], None]
+Numbered = tuple[int, str]
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,9 @@ def read_transcripts(path: Path, ignore: Ignore) -> Iterator[Line]:
         widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
         if not widths:
             raise ZooError(f"{path} has no rows of a clip's name and its text. Write them as id|text.")
-        clip, texts = 0, _text_columns(rows)
         # An empty last cell is trimmed, so LJSpeech's three columns may look like two.
         width = min(widths) if strict else max(3, widths.most_common(1)[0][0])
+        clip, texts = 0, _text_columns(rows, width)
     for number, cells in rows:
         if len(cells) > width and strict:
             raise ZooError(
@@ -89,11 +90,25 @@ def _positions(cells: list[str], names: tuple[str, ...] | list[str]) -> list[int
     return [keys.index(name) for name in names if name in keys]
 
 
-def _text_columns(rows: list[Row]) -> list[int]:
-    """The third and then the second, as in LJSpeech, unless one is much shorter: a speaker's name."""
-    lengths = [[len(cells[at]) for _, cells in rows if len(cells) > at and cells[at]] for at in (1, 2)]
-    second, third = (median(each or [0]) for each in lengths)
+def _text_columns(rows: list[Row], width: int) -> list[int]:
+    """The third and then the second, as in LJSpeech, unless one is much shorter: a speaker's name.
+
+    Where both are labels, as in `id|speaker|language|text`, it is the first column that is none.
+    """
+    columns = [
+        [cells[at] for _, cells in rows if len(cells) > at and cells[at]] for at in range(max(width, 3))
+    ]
+    first = next((at for at in range(1, width) if not _holds_labels(columns[at])), 1)
+    if first > 2:
+        return [first]
+    second, third = (median([*map(len, each)] or [0]) for each in columns[1:3])
     return [1] if third < second / 2 else [2] if second < third / 2 else [2, 1]
+
+
+def _holds_labels(column: list[str]) -> bool:
+    """A few words that repeat, or numbers."""
+    words = [cell for cell in column if any(map(str.isalpha, cell))]
+    return not words or (2 * len(set(words)) <= len(words) and not any(" " in cell for cell in words))
 
 
 def _rows(path: Path) -> tuple[list[Row], bool]:
@@ -108,8 +123,42 @@ def _rows(path: Path) -> tuple[list[Row], bool]:
         found[0] for _, line in lines if (found := re.search(r"[|\t]", line) or re.search("[,;]", line))
     )
     separator = max(firsts, key=firsts.__getitem__, default="|")
+    lines = _rejoined(lines if separator in ",;" else _unpadded(lines), separator)
     rows = [(number, _trimmed(_cells(line, separator))) for number, line in lines]
     return [row for row in rows if row[1]], separator in ",;"
+
+
+def _unpadded(lines: list[Numbered]) -> list[Numbered]:
+    """A spreadsheet that splits `id|text` at the sentence's commas saves each line padded to one width."""
+    for mark in ",;":
+        if any(line.endswith(2 * mark) for _, line in lines):
+            rows = [(number, _split(line, mark)) for number, line in lines]
+            if len({len(cells) for _, cells in rows}) == 1:
+                return [(number, mark.join(cells).rstrip(mark)) for number, cells in rows]
+    return lines
+
+
+def _rejoined(lines: list[Numbered], separator: str) -> list[Numbered]:
+    """A quoted text may hold line breaks. It goes on only over lines that cannot be rows themselves."""
+    mark = re.escape(separator)
+    own = f'|{mark}(?=[ "]|$)' if separator in ",;" else ""
+    inside = f'(?:[^"{mark}]|""{own})*'
+    joined: list[Numbered] = []
+    opening = None  # the place of the line whose quote is open
+    for number, line in lines:
+        is_odd = line.count('"') % 2
+        if opening is not None and is_odd and re.fullmatch(f'{inside}"(?:{mark}.*)?', line):
+            text = " ".join([*(part for _, part in joined[opening:]), line])
+            joined[opening:], opening = [(joined[opening][0], text)], None
+            continue
+        if is_odd or not re.fullmatch(inside, line):
+            opening = len(joined) if is_odd and re.search(f'{mark}"(?:[^"]|"")*$', line) else None
+        joined.append((number, line))
+    return joined
+
+
+def _split(line: str, separator: str, strip: bool = False) -> list[str]:
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=strip))
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -117,8 +166,7 @@ def _cells(line: str, separator: str) -> list[str]:
     if separator in ",;":
         if not line.partition(separator)[2].startswith(" "):  # then one before a space is the sentence's own
             line = re.sub(f'(?<!"){separator} ', "\0", line)
-        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
-        return [cell.replace("\0", f"{separator} ") for cell in cells]
+        return [cell.replace("\0", f"{separator} ") for cell in _split(line, separator, strip=True)]
     # A spreadsheet that took the line for one cell may have quoted all of it.
     return [_unquoted(cell.strip()) for cell in _unquoted(line).split(separator)]
 

@@ -1,5 +1,6 @@
 """Training Tacotron, and speaking with it."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -193,8 +194,16 @@ class Tacotron(Task):
         """Not a sub-module, so that it is never trained or saved with this model."""
         if not (source := self.options.vocoder):
             return None
-        with torch.random.fork_rng([]):
-            loaded = zoo.load(source, device=str(self.device))
+        try:
+            with torch.random.fork_rng([]):
+                loaded = zoo.load(source, device=str(self.device))
+        except ZooError as error:
+            is_lost = not (os.path.exists(source) or ":" in source)
+            cause = "There is no such run or file." if is_lost else error
+            raise ZooError(
+                f"Cannot load the vocoder {source}. {cause} Give a run of nsf or nsf-gan, or use Griffin-Lim "
+                "with --set vocoder=''."
+            ) from error
         if not isinstance(vocoder := loaded.task, Nsf):
             raise ZooError(f"vocoder: {source} is a {loaded.model} model. Give a run of nsf or nsf-gan.")
         if differing := self.net.features.differences(vocoder.features, "here", "in the vocoder"):
