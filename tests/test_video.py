@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import pickle
@@ -434,3 +435,21 @@ def test_real_files_keep_frames_duration_and_sound(real_data, tmp_path):
         assert written.duration == pytest.approx(video.duration, abs=1e-4)
         assert written.pixel_aspect == video.pixel_aspect
         assert written.colour == video.colour or not video.colour.hdr
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_forked_process_does_not_hang_on_the_decoders_that_it_inherits(tmp_path):
+    video = Video(encode(tmp_path / "a.mp4"))
+    gc.disable()
+    try:
+        abandoned = [video.frames()]
+        next(abandoned[0])
+        abandoned.append(abandoned)  # garbage that only the collector frees, as a traceback's frames are
+        del abandoned
+        child = multiprocessing.get_context("fork").Process(target=gc.collect)
+        child.start()
+        child.join(20)
+        child.kill()
+    finally:
+        gc.enable()
+    assert child.exitcode == 0

@@ -1,5 +1,8 @@
 """Opening video files, and telling why one does not open."""
 
+import functools
+import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +18,15 @@ SUFFIXES = (
 _MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 
 
+@functools.cache
+def _guard_forks() -> None:
+    """Freeing a decoder waits for its threads. A forked process lacks them, so it must never collect one."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=gc.freeze)
+
+
 def pyav() -> Any:
+    _guard_forks()
     return require("av", "video", "Reading and writing video")
 
 
