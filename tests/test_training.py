@@ -304,3 +304,9 @@ def test_a_model_predicts_without_the_package_of_its_loss(tmp_path):
     metadata["options"]["losses"] = {"classification": "a-strangers-loss"}
     storage.save_tensors(tmp_path / "model.safetensors", tensors, metadata)
     assert len(zoo.predict(CLASSIFIER, [Blobs(1)[0]], load=run)[0]["prediction"]) == 3
+
+
+@pytest.mark.parametrize("command", [zoo.train, zoo.evaluate])
+def test_an_empty_list_does_not_stand_for_the_default_data(command):
+    with pytest.raises(zoo.ZooError, match="`data` is an empty list"):
+        command(CLASSIFIER, [])

@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,14 @@ from zoo_trainer.errors import ZooError
 log = logging.getLogger("zoo")
 
 
-def is_places(data: Any) -> bool:
-    """Whether `data` names files, as opposed to being a data set."""
-    several = isinstance(data, list | tuple)
-    return data is None or all(isinstance(item, str | os.PathLike) for item in (data if several else [data]))
+def take_data(data: Any, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """(data sets from Python or None, the options): paths become the option `data`."""
+    if isinstance(data, list) and not data:
+        raise ZooError("`data` is an empty list. Give a path, or leave it out for the default data.")
+    items = data if isinstance(data, list | tuple) else [data]
+    if data is None or all(isinstance(item, str | os.PathLike) for item in items):
+        return None, {**options, "data": data}
+    return data, dict(options)
 
 
 def absolute_place(place: str) -> str:

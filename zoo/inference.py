@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from zoo import discovery, launcher
 from zoo.config import data_records
 from zoo.data import DataSource, Text
-from zoo.data_places import is_places
+from zoo.data_places import take_data
 from zoo.inputs import gather_inputs
 from zoo.trained import Trained, find_trained
 from zoo.unpackaged import Datasets
@@ -110,7 +110,7 @@ def evaluate(
     **options: Any,
 ) -> dict[str, Any]:
     """Score the validation split of `data`, by default the run's own. Metrics may write files to `out`."""
-    datasets, options = (None, {**options, "data": data}) if is_places(data) else (data, options)
+    datasets, options = take_data(data, options)
     trained = find_trained(target, settings, options)
 
     from zoo.scoring import score_trained

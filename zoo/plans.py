@@ -9,7 +9,7 @@ from typing import Any
 
 from zoo import config, discovery, sources
 from zoo.config import Resolved
-from zoo.data_places import absolute_place, is_places
+from zoo.data_places import absolute_place, take_data
 from zoo.options import Options
 from zoo.records import API_VERSION, Model
 from zoo.unpackaged import PREFIX
@@ -74,7 +74,7 @@ def plan_new_run(
     options: Mapping[str, Any],
     finetune: bool = False,
 ) -> Plan:
-    datasets, options = _take_data(data, options)
+    datasets, options = take_data(data, options)
     folder = None if out is None else RunFolder(Path(out).expanduser())
     if resume and folder is None:
         raise ZooError("--resume needs --out, the folder of the run. Or use `zoo resume RUN`.")
@@ -114,7 +114,7 @@ def plan_new_run(
 
 def plan_resume(path: Path, data: Any, settings: Sequence[str], options: Mapping[str, Any]) -> Plan:
     folder = RunFolder(path.expanduser())
-    datasets, options = _take_data(data, options)
+    datasets, options = take_data(data, options)
     name, stored = _stored_config(folder)
     if not (folder.holds_run() or folder.lock_file.exists()):
         raise ZooError(f"{path} holds a config.toml, but no run. Start one with `zoo train --config`.")
@@ -200,12 +200,6 @@ def _refuse_other_files(folder: RunFolder) -> None:
         raise ZooError(
             f"{folder.path} holds {listing(found)}, which a run would replace. Choose another --out."
         )
-
-
-def _take_data(data: Any, options: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
-    if isinstance(data, list) and not data:
-        raise ZooError("`data` is an empty list. Give a path, or leave it out to train on the demo data.")
-    return (None, {**options, "data": data}) if is_places(data) else (data, options)
 
 
 def _anchored(resolved: Resolved) -> Resolved:
