@@ -20,6 +20,7 @@ _HOMES = {
     "zoo.training": ["Run", "finetune", "resume", "train"],
     "zoo_trainer.errors": ["Interrupted", "SampleError", "ZooError", "listing", "suggest"],
     "zoo_trainer.events": ["RunInfo", "StepInfo", "Tracker"],
+    "zoo_trainer.graph": ["Axis", "Graph"],
     "zoo_trainer.metric": ["Metric"],
     "zoo_trainer.options": ["Moment", "about"],
     "zoo_trainer.split": ["Samples", "Split"],
@@ -28,7 +29,9 @@ _HOMES = {
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 PUBLIC_MODULES = (
+    "audio",
     "downloads",
+    "files",
     "images",
     "limits",
     "losses",
@@ -36,6 +39,7 @@ PUBLIC_MODULES = (
     "shards",
     "tables",
     "testing",
+    "tiling",
     "video",
 )
 
@@ -72,6 +76,8 @@ if TYPE_CHECKING:
     from zoo_trainer.events import RunInfo as RunInfo
     from zoo_trainer.events import StepInfo as StepInfo
     from zoo_trainer.events import Tracker as Tracker
+    from zoo_trainer.graph import Axis as Axis
+    from zoo_trainer.graph import Graph as Graph
     from zoo_trainer.metric import Metric as Metric
     from zoo_trainer.options import Moment as Moment
     from zoo_trainer.options import about as about

@@ -10,6 +10,7 @@ from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from zoo_trainer.distributed import mean_over_ranks
 from zoo_trainer.errors import ZooError
+from zoo_trainer.graph import Graph
 from zoo_trainer.metric import Metric
 from zoo_trainer.options import Moment, TrainerOptions
 from zoo_trainer.weights.source import Weights
@@ -196,6 +197,10 @@ class Task(nn.Module):
     def samples(self, batch: Any) -> Mapping[str, Any]:
         """Things to look at, by name: a PIL image, a list of them (a clip), a `zoo.Audio` or a string."""
         return {}
+
+    def graph(self) -> Graph | None:
+        """What `zoo export` writes. By default `predict`, or without it the net that `samples` runs."""
+        return None
 
     # Loading weights
 
