@@ -8,7 +8,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from zoo import SampleError, ZooError
-from zoo.images import Encoded, find_images, read_image, to_image, to_tensor, upright_size
+from zoo.files import find_files
+from zoo.images import SUFFIXES, Encoded, read_image, to_image, to_tensor, upright_size
 
 
 def photo(width=48, height=32, seed=0):
@@ -156,7 +157,7 @@ def test_finding_skips_and_reports_what_is_hidden_or_no_image(tmp_path):
     (tmp_path / "a/loop").symlink_to(tmp_path)
     (tmp_path / "b").symlink_to(tmp_path / "a/deep")
     heard = []
-    assert find_images(tmp_path, lambda _, name: heard.append(name)) == sorted([*wanted, "b/c.Png"])
+    assert find_files(tmp_path, SUFFIXES, lambda _, name: heard.append(name)) == sorted([*wanted, "b/c.Png"])
     assert sorted(heard) == [".ipynb_checkpoints", "__MACOSX", "a/._B.JPG", "a/Thumbs.db", "a/loop/"]
 
 

@@ -4,7 +4,8 @@ from collections import Counter
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
-from zoo.images import find_images, near_duplicate_groups, read_image
+from zoo.files import find_files
+from zoo.images import SUFFIXES, near_duplicate_groups, read_image
 from zoo_classification.data.folders import ImageFolders
 
 
@@ -40,7 +41,7 @@ def test_the_versions_of_a_picture_share_a_group_and_nothing_else_does():
 
 
 def test_versions_of_real_photos_are_found_among_the_rest(real_data):
-    files = [real_data / "flowers/val" / name for name in find_images(real_data / "flowers/val")]
+    files = [real_data / "flowers/val" / name for name in find_files(real_data / "flowers/val", SUFFIXES)]
     copies = [copy for file in files[:30] for copy in versions(read_image(file))]
     groups = near_duplicate_groups(files + copies)
     assert len(set(groups[:250])) == 249  # one vase of tulips is there twice, retouched
@@ -49,7 +50,7 @@ def test_versions_of_real_photos_are_found_among_the_rest(real_data):
 
 def test_fashion_mnist_is_not_chained(tmp_path):
     folder = ImageFolders.demo(tmp_path)
-    groups = near_duplicate_groups([folder / name for name in find_images(folder)])
+    groups = near_duplicate_groups([folder / name for name in find_files(folder, SUFFIXES)])
     assert largest(groups) <= 4
     assert len(set(groups)) > 0.98 * 2500
 

@@ -39,7 +39,6 @@ PUBLIC_MODULES = (
     "shards",
     "tables",
     "testing",
-    "tiling",
     "video",
 )
 

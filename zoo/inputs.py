@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from zoo.data import Text
+from zoo.files import walk
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.run_folder import is_run_folder
 
 log = logging.getLogger("zoo")
 
@@ -31,16 +31,11 @@ def files_in(folder: Path, suffixes: Sequence[str], quiet: bool = False) -> list
     """The files with one of `suffixes`, at any depth, sorted, without hidden ones and runs' own."""
     found: list[Path] = []
     others: list[str] = []
-    visited: set[str] = set()
-    for root, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(root)) in visited or (visited and is_run_folder(root)):
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        for name in sorted(name for name in names if not name.startswith(".")):
-            if name.lower().endswith(tuple(suffixes)):
-                found.append(Path(root, name))
+    endings = tuple(suffixes)
+    for prefix, _, names in walk(folder, once=True):
+        for name in names:
+            if name.lower().endswith(endings):
+                found.append(folder / (prefix + name))
             else:
                 others.append(name)
     if not found:

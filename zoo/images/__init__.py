@@ -1,19 +1,15 @@
 """The one image reader, so that every model sees a file alike in training and in prediction."""
 
 from zoo.images.duplicates import near_duplicate_groups
-from zoo.images.finding import SUFFIXES, find_images, is_hidden, is_image_name
+from zoo.images.finding import SUFFIXES, is_image_name
 from zoo.images.reading import Encoded, Source, read_image, upright_size
 from zoo.images.tensors import to_image, to_tensor
-from zoo_trainer.run_folder import is_run_folder
 
 __all__ = [
     "SUFFIXES",
     "Encoded",
     "Source",
-    "find_images",
-    "is_hidden",
     "is_image_name",
-    "is_run_folder",
     "near_duplicate_groups",
     "read_image",
     "to_image",

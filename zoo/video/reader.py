@@ -16,6 +16,7 @@ from zoo.limits import check_pixels
 from zoo.video.colour import LAYOUTS, Converter, Format, colour_of, side_data
 from zoo.video.files import check_complete, choose_stream, opened, unreadable
 from zoo.video.index import Index, build_index, first_frame
+from zoo.video.listening import read_sound
 from zoo_trainer.errors import ZooError, suggest
 
 
@@ -131,6 +132,15 @@ class Video:
             raise IndexError(f"{self.path} has only {len(self):,} frames") from None
         found = dict(self._pixels(sorted(set(wanted)), format, size, None, threads=False))
         return np.stack([found[index] for index in wanted])
+
+    def sound(self, rate: int, start: float = 0.0, stop: float | None = None) -> np.ndarray:
+        """Mono float32 at `rate`, between two times on the clock of `times`; silence where there is none."""
+        stop = self.duration if stop is None else stop
+        if rate < 1 or not -math.inf < start <= stop < math.inf:
+            raise ZooError(
+                f"{self.path}: sound needs a rate of 1 or more, and a start that is not after its stop."
+            )
+        return read_sound(self.path, rate, self.origin + start, round((stop - start) * rate))
 
     @functools.cached_property
     def _index(self) -> Index:

@@ -14,31 +14,20 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from zoo import DataSource, Facts, Job, PackedStrings, Split, Text, ZooError, listing, suggest
-from zoo.images import SUFFIXES, find_images, is_hidden, is_image_name, is_run_folder
+from zoo.files import SPLIT_NAMES, find_files, walk
+from zoo.images import SUFFIXES, is_image_name
 from zoo_cyclegan.pictures import A, B, Sample, as_picture
 
-_SPLITS = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-}
-_LETTERED = re.compile(rf"({'|'.join(_SPLITS)})[-_ ]?([ab])", re.IGNORECASE)
+_LETTERED = re.compile(rf"({'|'.join(SPLIT_NAMES)})[-_ ]?([ab])", re.IGNORECASE)
 
 
 def _subfolders(folder: Path) -> list[str]:
     try:
-        paths = [path for path in folder.iterdir() if not is_hidden(path.name) and path.is_dir()]
-        return sorted(path.name for path in paths if not _is_output(path))
-    except OSError:
+        _, names, _ = next(walk(folder))
+    except ZooError:
         return []
-
-
-def _is_output(folder: Path) -> bool:
-    """A run, or the default folder of runs, which training from inside the data leaves there."""
-    return is_run_folder(folder) or (folder.name == "runs" and not find_images(folder))
+    # Training from inside the data leaves the default folder of runs there.
+    return [name for name in names if name != "runs" or find_files(folder / name, SUFFIXES)]
 
 
 def _layout(root: Path) -> dict[str, dict[str, str]]:
@@ -47,17 +36,17 @@ def _layout(root: Path) -> dict[str, dict[str, str]]:
     plain = []
     for name in _subfolders(root):
         if lettered := _LETTERED.fullmatch(name):
-            found.setdefault(_SPLITS[lettered[1].lower()], {}).setdefault(lettered[2].upper(), name)
-        elif name.lower() in _SPLITS:
+            found.setdefault(SPLIT_NAMES[lettered[1].lower()], {}).setdefault(lettered[2].upper(), name)
+        elif name.lower() in SPLIT_NAMES:
             for domain in _subfolders(root / name):
-                found.setdefault(_SPLITS[name.lower()], {}).setdefault(domain, f"{name}/{domain}")
+                found.setdefault(SPLIT_NAMES[name.lower()], {}).setdefault(domain, f"{name}/{domain}")
         else:
             plain.append(name)
     for domain in () if "train" in found else plain:
         parts = {
-            _SPLITS[part.lower()]: f"{domain}/{part}"
+            SPLIT_NAMES[part.lower()]: f"{domain}/{part}"
             for part in _subfolders(root / domain)
-            if part.lower() in _SPLITS
+            if part.lower() in SPLIT_NAMES
         }
         for split, folder in (parts or {"train": domain}).items():
             found.setdefault(split, {}).setdefault(domain, folder)
@@ -151,17 +140,18 @@ class UnpairedImages(DataSource):
         used = {folders[domain] for folders in layout for domain in self._domains if domain in folders}
         parents = {folder.rpartition("/")[0] for folder in used}
         for parent in sorted(parents | {""}):
-            for entry in sorted((self.path / parent).iterdir()):
-                name = entry.relative_to(self.path).as_posix()
-                visible = not is_hidden(entry.name) and (entry.is_dir() or is_image_name(entry.name))
-                if visible and name not in used | parents:
+            _, folders, files = next(walk(self.path / parent))
+            for entry in sorted([*folders, *filter(is_image_name, files)]):
+                if (name := f"{parent}/{entry}".lstrip("/")) not in used | parents:
                     self.ignore("outside the two domains' folders, ignored", name)
 
     def _list(self, folders: dict[str, str]) -> list[list[str]]:
         return [self._images(folders[domain]) if domain in folders else [] for domain in self._domains]
 
     def _images(self, folder: str) -> list[str]:
-        found = find_images(self.path / folder, lambda reason, name: self.ignore(reason, f"{folder}/{name}"))
+        found = find_files(
+            self.path / folder, SUFFIXES, lambda reason, name: self.ignore(reason, f"{folder}/{name}")
+        )
         return [f"{folder}/{name}" for name in found]
 
     def _hold_out(self, names: list[str]) -> tuple[list[str], list[str]]:

@@ -11,6 +11,7 @@ import soundfile
 import soxr
 
 from zoo import Audio, SampleError, ZooError
+from zoo.audio import to_mono
 from zoo.limits import Limit
 
 SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aiff", ".aif")
@@ -76,19 +77,12 @@ def read(clip: Clip, rate: int) -> np.ndarray:
         channels = file.read(count, "float32", always_2d=True)
     if not np.isfinite(channels).all():
         raise SampleError(f"{clip.path} holds samples that are not numbers. Export it again.")
-    sound = _mono(channels) if len(channels) else channels[:, 0]
+    sound = to_mono(channels)
     sound = sound if own_rate == rate else soxr.resample(sound, own_rate, rate)
     if not len(sound):
         raise SampleError(f"{clip.path} is empty: it holds no sound. Replace or remove it.")
     peak = np.abs(sound).max()
     return sound / peak if peak > 2 else sound  # float files are sometimes written at an integer's scale
-
-
-def _mono(channels: np.ndarray) -> np.ndarray:
-    """The mean, unless channels of opposite polarity cancel in it."""
-    mean, powers = channels.mean(1), np.square(channels).mean(0)
-    cancelled = np.square(mean).mean() < 0.25 * powers.max() / len(powers) ** 2
-    return np.ascontiguousarray(channels[:, powers.argmax()]) if cancelled else mean
 
 
 def unclipped(audio: Audio) -> Audio:

@@ -1,6 +1,5 @@
 """Spectrograms, and the settings that they were made with. Time runs along the last axis but one."""
 
-import math
 from dataclasses import astuple, dataclass, fields
 from functools import cache
 from typing import Any, Self
@@ -10,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from zoo import ZooError
+from zoo.audio import mel_filters
 
 _STYLES = ("librosa", "nii")
 _MILLION = 1_000_000
@@ -114,15 +114,8 @@ class Features:
 
 @cache
 def _filters(features: Features) -> Tensor:
-    """Triangles of unit area on Slaney's scale, which is linear up to 1 kHz (15 mel) and then logarithmic."""
-    nii, nyquist, step = features.mel_style == "nii", features.sample_rate / 2, math.log(6.4) / 27
-    top = 15 + math.log(nyquist / 1000) / step
-    marks = torch.linspace(0, top, features.mels + 2 - nii, dtype=torch.float64)[:, None]
-    edges = torch.where(marks < 15, marks * 200 / 3, 1000 * torch.exp((marks - 15) * step))
-    low, peak, high = edges[:-2], edges[1:-1], edges[2:]
-    hertz = torch.linspace(0, nyquist, features.bins, dtype=torch.float64)
-    triangles = torch.minimum((hertz - low) / (peak - low), (high - hertz) / (high - peak)).clamp_min(0)
-    filters = (triangles * 2 / (high - low)).float()
+    nii = features.mel_style == "nii"  # whose first band is the DC bin
+    filters = torch.from_numpy(mel_filters(features.sample_rate, features.fft_size, features.mels - nii))
     return torch.cat([torch.eye(1, features.bins), F.normalize(filters, p=1)]) if nii else filters
 
 

@@ -4,7 +4,8 @@ from itertools import groupby
 from pathlib import Path
 
 from zoo import PackedStrings, ZooError, listing, tables
-from zoo.images import find_images
+from zoo.files import find_files
+from zoo.images import SUFFIXES
 from zoo_classification.data import examples
 from zoo_classification.data.flat_labels import find_label_file, read_flat_labels
 from zoo_classification.data.layout import contents, holds_images, option_path, split_of
@@ -27,7 +28,7 @@ class ImageFolders(LabelledImageSource):
     def index(self) -> dict[str, Part]:
         if not self.path.is_dir():
             raise ZooError(f"{self.path} is not a folder. {_LAYOUT}")
-        names = find_images(self.folder, self._leave_out)
+        names = find_files(self.folder, SUFFIXES, self._leave_out)
         if not names:
             raise ZooError(f"{self.path} holds no images. {_LAYOUT}")
         while (wrapper := _wrapper(names)) is not None:

@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 
 from zoo import ZooError, listing
-from zoo.images import is_hidden, is_image_name
+from zoo.files import is_hidden, walk
+from zoo.images import is_image_name
 
 SPLITS = ("train", "val", "test")
 _SPLIT_WORD = re.compile(
@@ -25,25 +26,13 @@ def split_of(name: str) -> str:
 
 def contents(folder: Path) -> tuple[list[Path], list[Path], bool]:
     """The visible subfolders, the visible files that are not images, and whether there are images."""
-    folders, files, has_images = [], [], False
-    try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if is_hidden(entry.name):
-                    continue
-                if is_image_name(entry.name) and not entry.is_dir(follow_symlinks=False):
-                    has_images = True
-                elif os.path.isdir(entry):
-                    folders.append(entry.name)
-                else:
-                    files.append(entry.name)
-    except OSError as error:
-        raise ZooError(f"Cannot list the folder {folder}: {error.strerror}. Check the path.") from error
-    return [folder / name for name in sorted(folders)], [folder / name for name in sorted(files)], has_images
+    _, folders, files = next(walk(folder))
+    others = [folder / name for name in files if not is_image_name(name)]
+    return [folder / name for name in folders], others, len(others) < len(files)
 
 
 def holds_images(folder: Path, depth: int = 6) -> bool:
-    """Whether there is an image below `folder`. It stops at the first."""
+    """Whether there is an image below `folder`. Unlike `walk`, it stops listing at the first."""
     try:
         with os.scandir(folder) as entries:
             visible = (entry for entry in entries if not is_hidden(entry.name))

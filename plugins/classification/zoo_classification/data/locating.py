@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from zoo import ZooError, listing
-from zoo.images import find_images, is_image_name
+from zoo.files import find_files
+from zoo.images import SUFFIXES, is_image_name
 from zoo_classification.data.layout import split_of
 from zoo_classification.data.parts import is_number
 
@@ -23,7 +24,7 @@ class ImageLocator:
 
     @cached_property
     def names(self) -> list[str]:
-        return find_images(self.root, lambda reason, name: self.left_out.append((reason, name)))
+        return find_files(self.root, SUFFIXES, lambda reason, name: self.left_out.append((reason, name)))
 
     def locate(self, text: str, split: str = "", hint: str = "") -> str | None:
         """The path from `root`, or an absolute one outside it. `hint` is a folder that settles a tie."""

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo import PackedStrings, ZooError, listing
-from zoo.images import find_images
+from zoo.files import find_files
+from zoo.images import SUFFIXES
 from zoo_classification.data.label_cells import choose_separator, split_cell
 from zoo_classification.data.layout import SPLITS, holds_images, option_path
 from zoo_classification.data.locating import ImageLocator, folder_split
@@ -110,7 +111,8 @@ class RowSource(LabelledImageSource):
             outside = any(name.startswith("../") or os.path.isabs(name) for name in listed)
             ends = [] if outside else [posixpath.dirname(name) for name in (min(listed), max(listed))]
             shared = posixpath.commonpath(ends or [""])
-            names = [] if outside else [f"{shared}/{name}".lstrip("/") for name in find_images(root / shared)]
+            found = [] if outside else find_files(root / shared, SUFFIXES)
+            names = [f"{shared}/{name}".lstrip("/") for name in found]
         for name in names:
             if name not in listed:
                 self.ignore("images that no row lists, ignored", name)

@@ -11,13 +11,10 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from zoo import ZooError, listing
-from zoo.images import is_hidden, is_image_name, is_run_folder
+from zoo.files import SPLIT_NAMES, walk
+from zoo.images import is_image_name
 
-_SPLITS = {
-    **dict.fromkeys(("train", "training", "trainval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "minival"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+_SPLITS = {**SPLIT_NAMES, "trainval": "train", "minival": "val"}
 # What may stand beside a split's word in a folder's name. With any other word it is `test_tubes`.
 _EXPORT_WORDS = re.compile(
     "images?|imgs?|labels?|annotations?|anns?|instances|data|(data)?set|split|obj|coco|voc|yolo|crowd|human"
@@ -40,23 +37,13 @@ def split_in(name: str, loosely: bool = False) -> str:
     return named.pop() if len(named) == 1 and (plain or loosely) else ""
 
 
-def walk(folder: str | Path, depth: int = 64) -> Iterator[tuple[str, list[str]]]:
-    """Each folder with its sorted file names, without hidden ones and runs. Links are followed."""
-
-    def below(path: str, above: frozenset[str]) -> Iterator[tuple[str, list[str]]]:
-        real = os.path.realpath(path)
-        if real in above or len(above) > depth or is_run_folder(path):
-            return
-        try:
-            with os.scandir(path) as entries:
-                found = sorted((entry.name, entry.is_dir()) for entry in entries if not is_hidden(entry.name))
-        except OSError as error:
-            raise ZooError(f"Cannot list the folder {path}: {error.strerror}. Check the path.") from error
-        yield path, [name for name, is_folder in found if not is_folder]
-        for name in (name for name, is_folder in found if is_folder):
-            yield from below(f"{path}/{name}", above | {real})
-
-    return below(Path(os.path.abspath(folder)).as_posix(), frozenset())
+def _folders(top: str | Path, depth: int = 64) -> Iterator[tuple[str, list[str]]]:
+    """Each folder's absolute path, with the names of its files."""
+    root = Path(os.path.abspath(top)).as_posix()
+    for prefix, folders, names in walk(root):
+        if prefix.count("/") == depth:
+            folders.clear()
+        yield f"{root}/{prefix}".removesuffix("/"), names
 
 
 def glimpse(file: str | Path) -> str:
@@ -71,7 +58,9 @@ def glimpse(file: str | Path) -> str:
 
 def glimpses(path: Path, *suffixes: str) -> Iterator[str]:
     """The starts of the files with these suffixes: `path` itself, or a few in each folder below it."""
-    for folder, names in walk(path, _SNIFFED_DEPTH) if path.is_dir() else [(str(path.parent), [path.name])]:
+    for folder, names in (
+        _folders(path, _SNIFFED_DEPTH) if path.is_dir() else [(str(path.parent), [path.name])]
+    ):
         for name in islice((name for name in names if name.lower().endswith(suffixes)), _SNIFFED_PER_FOLDER):
             yield glimpse(f"{folder}/{name}")
 
@@ -102,7 +91,7 @@ class Files:
             self.add(self.root)
 
     def add(self, top: str | Path) -> None:
-        for folder, names in walk(top):
+        for folder, names in _folders(top):
             if folder in self._folders:
                 continue
             self._folders.add(folder)

@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from PIL import Image
 
 from zoo import ZooError, cache_folder, listing, video
+from zoo.files import natural_key
 from zoo_detection.data.files import Files
 
 
@@ -37,7 +37,7 @@ def frame_files(frames: Sequence[int], files: Files, origin: str, split: str, so
     images = [image for image in files.images if image.startswith(beside)]
     if len(images) != len(frames):
         return {}
-    if images != sorted(images, key=_natural):
+    if images != sorted(images, key=natural_key):
         raise ZooError(
             f"{origin} numbers its frames, but the images sort one way as text and another as numbers. "
             "Export as 'CVAT for images', which names each one."
@@ -57,7 +57,3 @@ def _cut(file: str, frames: Sequence[int]) -> dict[int, str]:
                 Image.fromarray(frame.pixels).save(partial, quality=95)
                 partial.replace(paths[frame.index])
     return {frame: path.as_posix() for frame, path in paths.items()}
-
-
-def _natural(name: str) -> list[str | int]:
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

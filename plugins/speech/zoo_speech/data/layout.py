@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from zoo import SampleError, ZooError, listing
-from zoo.images import is_hidden, is_run_folder
+from zoo.files import SPLIT_NAMES, find_files, walk
 from zoo.tables import read_lines
 from zoo_speech import audio
 from zoo_speech.data import transcripts
 from zoo_speech.data.transcripts import Ignore
 
-SPLITS = {"train": "train", "training": "train", "test": "test"}
-SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val")
+SPLITS = {**SPLIT_NAMES, "dev": "val", "eval": "val"}
 
 _TABLE = re.compile(
     rf"(?:metadata|transcripts?|transcriptions?)(?:[-_.]({'|'.join(SPLITS)}))?|({'|'.join(SPLITS)})"
@@ -37,23 +36,6 @@ class Entry:
         return zlib.crc32(ascii((self.text, self.header and self.header.frames)).encode())
 
 
-def walk(folder: Path) -> Iterator[str]:
-    """The names of the files at any depth, sorted, without hidden ones and those of runs."""
-    visited = set()
-    for root, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(root)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if _is_data(Path(root, name)))
-        inside = Path(root).relative_to(folder)
-        yield from ((inside / name).as_posix() for name in sorted(names) if not is_hidden(name))
-
-
-def _is_data(path: Path) -> bool:
-    return not is_hidden(path.name) and not (path.is_dir() and is_run_folder(path))
-
-
 def is_audio(name: str) -> bool:
     return name.lower().endswith(audio.SUFFIXES)
 
@@ -61,7 +43,7 @@ def is_audio(name: str) -> bool:
 def holds_clips(path: Path) -> bool:
     if path.is_file():
         return is_audio(path.name) or path.suffix.lower() in transcripts.SUFFIXES
-    return bool(_tables_in(path)) or any(map(is_audio, walk(path)))
+    return bool(_tables_in(path)) or any(is_audio(name) for _, _, names in walk(path) for name in names)
 
 
 def _tables_in(folder: Path) -> dict[str, Path]:
@@ -98,23 +80,26 @@ class Layout:
 
     def _listed(self) -> Iterator[tuple[str, Path, str]]:
         if self._path.is_dir():
-            yield from self._in_folder(self._path, "train")
+            yield from self._in_folders()
         elif is_audio(self._path.name):
             yield "train", self._path, self._text_beside(self._path)
         else:
             yield from self._in_tables({"": self._path}, self._root, "train")
 
-    def _in_folder(self, folder: Path, split: str) -> Iterator[tuple[str, Path, str]]:
-        if tables := _tables_in(folder):
-            yield from self._in_tables(tables, folder, split)
-            return
-        children = sorted(filter(_is_data, folder.iterdir()))
-        stems = {path.stem for path in children if is_audio(path.name)}
-        for path in children:
-            if path.is_dir():
-                if not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
-                    yield from self._in_folder(path, SPLITS.get(path.name.lower(), split))
-            elif is_audio(path.name):
+    def _in_folders(self) -> Iterator[tuple[str, Path, str]]:
+        for prefix, folders, names in walk(self._path):
+            named = (SPLITS.get(part) for part in reversed(prefix.lower().split("/")))
+            folder, split = self._path / prefix, next(filter(None, named), "train")
+            if tables := _tables_in(folder):
+                folders.clear()
+                yield from self._in_tables(tables, folder, split)
+            else:
+                yield from self._loose([folder / name for name in names], split)
+
+    def _loose(self, files: list[Path], split: str) -> Iterator[tuple[str, Path, str]]:
+        stems = {path.stem for path in files if is_audio(path.name)}
+        for path in files:
+            if is_audio(path.name):
                 yield split, path, self._text_beside(path)
             elif path.suffix.lower() in _UNSUPPORTED:
                 self._ignore("audio in other formats, left out (convert it to WAV)", path.name)
@@ -159,7 +144,7 @@ class _Files:
     """Finds a clip by the end of its path, with or without a suffix."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self.names = folder, list(filter(is_audio, walk(folder)))
+        self._folder, self.names = folder, find_files(folder, audio.SUFFIXES, once=True)
         self._by_stem: dict[str, list[PurePosixPath]] = defaultdict(list)
         for name in map(PurePosixPath, self.names):
             self._by_stem[self._key(name.stem)].append(name)

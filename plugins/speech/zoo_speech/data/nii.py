@@ -9,10 +9,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from zoo import Facts, ZooError, listing
+from zoo.files import find_files
 from zoo.tables import read_lines
 from zoo_speech import audio
 from zoo_speech.audio import Clip
-from zoo_speech.data.layout import SPLITS, Entry, inspect, is_audio, walk
+from zoo_speech.data.layout import SPLITS, Entry, inspect, is_audio
 from zoo_speech.data.recordings import MEL_SUFFIX, PITCH_SUFFIX, Part, Recordings
 
 log = logging.getLogger("zoo")
@@ -43,7 +44,7 @@ class NiiLists(Recordings):
     def _files(self) -> dict[str, dict[str, list[str]]]:
         """The files of each kind, by stem. A kind is a suffix, or "audio"."""
         files: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for name in walk(self.path):
+        for name in find_files(self.path, (*audio.SUFFIXES, MEL_SUFFIX, PITCH_SUFFIX), once=True):
             path = PurePosixPath(name)
             files["audio" if is_audio(name) else path.suffix.lower()][path.stem].append(name)
         return files

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo import SampleError, images, video
+from zoo.files import natural_key
 from zoo.video import Format, Frame, Video
 
 OnDamage = Callable[[int], object]
@@ -105,7 +106,7 @@ def gather(files: Iterable[Path]) -> list[list[Path]]:
     runs: dict[object, list[Path]] = defaultdict(list)
     for position, file in enumerate(files):
         runs[(file.parent, re.sub(r"\d+", "0", file.stem)) if is_image(file) else position].append(file)
-    ordered = (sorted(run, key=lambda f: list(map(int, re.findall(r"\d+", f.stem)))) for run in runs.values())
+    ordered = (sorted(run, key=lambda f: natural_key(f.stem)) for run in runs.values())
     return [part for run in ordered for part in (_of_one_size(run) if len(run) > 1 else [run])]
 
 

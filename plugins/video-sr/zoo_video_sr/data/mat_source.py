@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from zoo import Facts, PackedStrings, SampleError, Split, ZooError, images, listing
+from zoo import Facts, PackedStrings, SampleError, Split, ZooError, listing
+from zoo.files import is_hidden
 from zoo_video_sr.clips import Pair
 from zoo_video_sr.data import made_up
 from zoo_video_sr.data.mat_files import MatFile
@@ -97,4 +98,4 @@ class _Patches:
 
 def _mat_paths(path: Path) -> list[Path]:
     candidates = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [file for file in candidates if file.suffix.lower() == ".mat" and not images.is_hidden(file.name)]
+    return [file for file in candidates if file.suffix.lower() == ".mat" and not is_hidden(file.name)]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from zoo import DataSource, Job, SampleError, ZooError, images, video
-from zoo_video_sr.data.finding import name_within, walk
+from zoo_video_sr.data.finding import find_footage, name_within
 from zoo_video_sr.data.footage import Footage, gather, open_footage
 from zoo_video_sr.data.streaming import convert
 from zoo_video_sr.data.survey import Survey, Surveyor
@@ -17,7 +17,7 @@ class FootageSource(DataSource):
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return next(walk(path), None) is not None
+        return next(find_footage(path), None) is not None
 
     @classmethod
     def predict(cls, items: Sequence[Any], job: Job) -> Iterator[dict[str, Any]]:
@@ -38,7 +38,7 @@ class FootageSource(DataSource):
     def surveyed(self, hdr_codes: bool = False) -> Iterator[tuple[str, Survey]]:
         """Each video and each run of frames below the path, after its name."""
         found, errors = {}, []
-        for files in gather(walk(self.path, self.ignore)):
+        for files in gather(find_footage(self.path, self.ignore)):
             name = name_within(self.path, files[0])
             try:
                 footage = open_footage(files, hdr_codes)
