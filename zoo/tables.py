@@ -14,9 +14,19 @@ from pathlib import Path
 from typing import Any
 
 from zoo import limits
+from zoo.table_writing import write_table
 from zoo_trainer.errors import ZooError, listing, suggest
 
-__all__ = ["SUFFIXES", "Row", "Table", "column_key", "read_lines", "read_table", "whole_number"]
+__all__ = [
+    "SUFFIXES",
+    "Row",
+    "Table",
+    "column_key",
+    "read_lines",
+    "read_table",
+    "whole_number",
+    "write_table",
+]
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 Row = tuple[int, list[str]]  # the line that an editor shows, and the cells

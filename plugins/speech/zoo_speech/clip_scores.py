@@ -1,6 +1,5 @@
 """Scores that are kept for each clip, so that the odd ones can be found."""
 
-import csv
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from statistics import fmean
 from typing import Any, Self
 
 from zoo import Metric
+from zoo.tables import write_table
 
 
 class ClipScores(Metric):
@@ -34,15 +34,9 @@ class ClipScores(Metric):
         return {"utterances": rows}
 
     def write(self, folder: Path) -> list[Path]:
-        path = folder / "utterances.csv"
-        with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
-            table = csv.DictWriter(file, ["name", *self._keys()])
-            table.writeheader()
-            for row in self.details()["utterances"]:
-                # A spreadsheet would run a name that starts like a formula.
-                is_formula = row["name"].startswith(("=", "+", "-", "@", "\t", "\r"))
-                table.writerow(row | {"name": "'" * is_formula + row["name"]})
-        return [path]
+        columns = ["name", *self._keys()]
+        rows = ([row.get(column) for column in columns] for row in self.details()["utterances"])
+        return [write_table(folder / "utterances.csv", columns, rows)]
 
     def _keys(self) -> list[str]:
         return list(dict.fromkeys(key for _, row in self._rows for key in row))
