@@ -15,8 +15,7 @@ import pytest
 import tomli_w
 from PIL import Image
 
-from zoo import ZooError
-from zoo.report import write_report
+from zoo import ZooError, report
 
 HOSTILE = "<script>document.title='owned'</script>\"'&"
 
@@ -89,7 +88,7 @@ def add_samples(run, step, name="look"):
 
 
 def page_of(*runs):
-    return Page(write_report(runs, runs[0].parent / "report.html").read_text("utf-8"))
+    return Page(report(runs, runs[0].parent / "report.html").read_text("utf-8"))
 
 
 def hostile_run(tmp_path):
@@ -172,7 +171,7 @@ def test_credentials_in_urls_are_not_shown(tmp_path):
     run = make_run(
         tmp_path / "run", summary={"loads": [{"source": url}], "error": f"{url} failed"}, load=[url]
     )
-    html = write_report(run, tmp_path / "page.html").read_text("utf-8")
+    html = report(run, tmp_path / "page.html").read_text("utf-8")
     assert "secret" not in html
     assert html.count("https://example.com/w.pth") == 3
 
@@ -238,11 +237,11 @@ def test_mistakes_in_the_arguments_are_explained(tmp_path):
         (make_run(tmp_path / "newer", summary={"format_version": 99}), "a.html", "format version 99"),
     ]:
         with pytest.raises(ZooError, match=message):
-            write_report([folder], tmp_path / out)
+            report([folder], tmp_path / out)
 
 
 def test_the_report_imports_no_torch(tmp_path):
-    code = "import sys, zoo.report; zoo.report.write_report(*sys.argv[1:]); sys.exit('torch' in sys.modules)"
+    code = "import sys, zoo; zoo.report(*sys.argv[1:]); sys.exit('torch' in sys.modules)"
     assert (
         subprocess.run(
             [sys.executable, "-c", code, make_run(tmp_path / "run"), tmp_path / "a.html"]
@@ -255,7 +254,7 @@ def test_a_browser_runs_nothing_and_asks_for_nothing_but_the_page(tmp_path):
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if not browser:
         pytest.skip("needs chromium on PATH")
-    write_report(hostile_run(tmp_path), tmp_path / "report.html")
+    report(hostile_run(tmp_path), tmp_path / "report.html")
     asked = []
 
     class Handler(http.server.SimpleHTTPRequestHandler):

@@ -16,6 +16,7 @@ _HOMES = {
     "zoo.packed": ["PackedStrings"],
     "zoo.prediction": ["Job"],
     "zoo.records": ["API_VERSION", "Data", "Hook", "Loss", "Model"],
+    "zoo.reporting": ["report"],
     "zoo.samples": ["Audio"],
     "zoo.training": ["Run", "finetune", "resume", "train"],
     "zoo_trainer.errors": ["Interrupted", "SampleError", "ZooError", "listing", "suggest"],
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
     from zoo.records import Hook as Hook
     from zoo.records import Loss as Loss
     from zoo.records import Model as Model
+    from zoo.reporting import report as report
     from zoo.samples import Audio as Audio
     from zoo.training import Run as Run
     from zoo.training import finetune as finetune

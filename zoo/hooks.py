@@ -10,26 +10,33 @@ from zoo_trainer.events import Tracker
 
 log = logging.getLogger("zoo")
 
+Selection = Literal["auto", "all"] | Sequence[str]
 
-def installed_trackers(selection: Literal["all"] | Sequence[str] = "all") -> list[Tracker]:
+
+def installed_trackers(selection: Selection = "auto") -> list[Tracker]:
     """One tracker for each selected hook.
 
-    A hook that cannot start is reported and left out. A name that means no hook is the user's mistake.
+    A hook that cannot start is reported and left out. One that the user named stops the run before it begins,
+    if it says what to mend.
     """
     trackers = []
     for entry in _selected(selection):
         try:
             trackers.append(_start(entry))
         except (Exception, SystemExit) as error:
+            if isinstance(error, ZooError) and not isinstance(selection, str):
+                raise
             cause = str(error) if isinstance(error, ZooError) else f"{type(error).__name__}: {error}"
             log.warning("The run goes on without the hook %s of %s: %s", entry.name, entry.package, cause)
     return trackers
 
 
-def _selected(selection: Literal["all"] | Sequence[str]) -> list[discovery.Entry]:
+def _selected(selection: Selection) -> list[discovery.Entry]:
     installed = discovery.entries("zoo.hooks")
     if selection == "all":
         return installed
+    if selection == "auto":
+        return [entry for entry in installed if entry.error or entry.record.automatic]
     chosen = {}
     for name in selection:
         named = [entry for entry in installed if name in (entry.name, entry.qualified_name)]

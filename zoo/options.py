@@ -25,7 +25,10 @@ class Options(TrainerOptions, frozen=True):
     pretrained: Annotated[bool, about("Start backbones and helpers from published weights.")] = True
 
     losses: Annotated[dict[str, str | dict[str, Any]], about("Registered losses to swap in.")] = {}
-    hooks: Annotated[Literal["all"] | list[str], about("The installed hooks that follow the run.")] = "all"
+    hooks: Annotated[
+        Literal["auto", "all"] | list[str],
+        about("The hooks that follow the run; auto leaves out the optional ones, such as tensorboard."),
+    ] = "auto"
 
 
 class DataOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -56,3 +56,5 @@ class Loss(Record):
 @dataclass(frozen=True, kw_only=True)
 class Hook(Record):
     """An entry of `zoo.hooks`. `target` is a `Tracker` subclass, built with no arguments."""
+
+    automatic: bool = True  # if false, it follows only the runs that ask for it in the option `hooks`

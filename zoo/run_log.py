@@ -1,4 +1,4 @@
-"""What a person reads in a run folder: log.txt and report.html."""
+"""A run's log.txt."""
 
 import logging
 import time
@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from zoo_trainer.errors import ZooError
-from zoo_trainer.events import RunInfo, Tracker
+from zoo_trainer.events import Tracker
 
 log = logging.getLogger("zoo")
-
-_REPORT_SECONDS = 60
 
 
 class RunLog(logging.Handler, Tracker):
@@ -63,21 +61,3 @@ class RunLog(logging.Handler, Tracker):
             log.setLevel(level)
             for handler in added:
                 log.removeHandler(handler)
-
-
-class ReportWriter(Tracker):
-    def on_start(self, run: RunInfo) -> None:
-        self._folder, self._written = run.folder, time.monotonic()
-
-    def on_metrics(self, row: Mapping[str, Any]) -> None:
-        if time.monotonic() - self._written > _REPORT_SECONDS:
-            self._write()
-
-    def on_end(self, summary: Mapping[str, Any]) -> None:
-        self._write()
-
-    def _write(self) -> None:
-        from zoo.report import write_report
-
-        self._written = time.monotonic()
-        write_report([self._folder], self._folder / "report.html")

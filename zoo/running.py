@@ -25,7 +25,8 @@ from zoo.data import DataSource
 from zoo.data_places import open_sources
 from zoo.earlier_run import EarlierRun, file_trace, fingerprint
 from zoo.plans import Plan, occupied
-from zoo.run_log import ReportWriter, RunLog
+from zoo.reporting.writer import ReportWriter
+from zoo.run_log import RunLog
 from zoo.samples import SampleWriter
 from zoo.unpackaged import PREFIX
 from zoo_trainer import distributed, storage
@@ -72,7 +73,7 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
                 raise occupied(folder)
         if steps_left or plan.changes_length:  # else config.toml would name options that no step has used
             distributed.on_rank_zero(lambda: launch.write_files(folder))
-        audience = [run_log, SampleWriter(), ReportWriter(), *installed, *trackers]
+        audience = [run_log, SampleWriter(), ReportWriter(launch.validation), *installed, *trackers]
         return folder.path, launch.trainer.run(folder, launch.metadata, audience, launch.carried_rows)
 
 
@@ -137,6 +138,7 @@ class _Launch:
         self.resolved = _with_data_options(settle(resolved, assembly.facts), sources)
         _warn_of_other_reading(self.resolved, loading.for_whole_model(loads))
         data = _training_data(assembly, self.resolved.options)
+        self.validation = data.val
         if resolved.given.get("balance") and data.train.labels is None:
             log.warning("`balance` has no effect: this data does not give one class for each sample.")
 

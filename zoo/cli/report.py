@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+import zoo
 from zoo.cli import console
 
 
@@ -17,10 +18,4 @@ from zoo.cli import console
 )
 def report(runs: tuple[Path, ...], out: Path | None) -> None:
     """Write a page on a run, or compare several."""
-    from zoo.report import write_report
-
-    page = out or (runs[0] if len(runs) == 1 else Path())
-    if out is None or out.is_dir():
-        page /= "report.html"
-    write_report(list(runs), page)
-    console.result(str(page))
+    console.result(str(zoo.report(runs, out)))

@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from zoo.report.markup import Markup, card, note, tag
-from zoo.report.runs import RunRecord
+from zoo.reporting.markup import Markup, card, note, tag
+from zoo.reporting.runs import RunRecord
 
 _TYPES = {
     ".png": "image/png",

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from zoo import limits
-from zoo.report.markup import is_number
+from zoo.reporting.markup import is_number
 from zoo_trainer import storage
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.run_folder import RunFolder

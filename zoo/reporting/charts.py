@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from zoo.report.markup import Markup, card, shown, tag
-from zoo.report.runs import Points
+from zoo.reporting.markup import Markup, card, shown, tag
+from zoo.reporting.runs import Points
 
 COLOURS = 8  # the classes c0 to c7 of the style sheet
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 360, 200, 50, 346, 8, 178

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from zoo.report.markup import Markup, card, is_number, joined, note, shown, table, tag
-from zoo.report.runs import RunRecord
+from zoo.reporting.markup import Markup, card, is_number, joined, note, shown, table, tag
+from zoo.reporting.runs import RunRecord
 
 _GRID_CLASSES = 40
 _MOST_ROWS = 200

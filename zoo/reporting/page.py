@@ -5,20 +5,20 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from zoo.report.charts import swatch
-from zoo.report.curves import training_charts, validation_charts
-from zoo.report.details import detail_cards
-from zoo.report.markup import Markup, card, is_number, joined, note, shown, table, tag
-from zoo.report.runs import RunRecord
-from zoo.report.samples import sample_cards
-from zoo.report.style import STYLE
+from zoo.reporting.charts import swatch
+from zoo.reporting.curves import training_charts, validation_charts
+from zoo.reporting.details import detail_cards
+from zoo.reporting.markup import Markup, card, is_number, joined, note, shown, table, tag
+from zoo.reporting.runs import RunRecord
+from zoo.reporting.samples import sample_cards
+from zoo.reporting.style import STYLE
 from zoo_trainer.errors import listing
 
 Runs = Sequence[RunRecord]
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
 _SAMPLE_BYTES = 16 * 2**20
-_REFRESH_SECONDS = 60
+REFRESH_SECONDS = 60
 _LOAD_ROWS = (
     "prefix",
     "adapted",
@@ -51,7 +51,7 @@ def render(runs: Runs) -> str:
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("meta", http_equiv="refresh", content=_REFRESH_SECONDS) if running else None,
+        tag("meta", http_equiv="refresh", content=REFRESH_SECONDS) if running else None,
         tag("link", rel="icon", href="data:,"),  # or a browser asks the server for one
         tag("title", f"{title} · zoo"),
         tag("style", Markup(STYLE)),

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from zoo.report.charts import Line, chart
-from zoo.report.markup import Markup
-from zoo.report.runs import RunRecord
+from zoo.reporting.charts import Line, chart
+from zoo.reporting.markup import Markup
+from zoo.reporting.runs import RunRecord
 
 
 def _names(runs: Sequence[RunRecord], training: bool) -> list[tuple[str, str]]:
