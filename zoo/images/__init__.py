@@ -2,6 +2,7 @@
 
 from zoo.images.duplicates import near_duplicate_groups
 from zoo.images.finding import SUFFIXES, is_image_name
+from zoo.images.fonts import font_for
 from zoo.images.reading import Encoded, Source, read_image, upright_size
 from zoo.images.tensors import to_image, to_tensor
 
@@ -9,6 +10,7 @@ __all__ = [
     "SUFFIXES",
     "Encoded",
     "Source",
+    "font_for",
     "is_image_name",
     "near_duplicate_groups",
     "read_image",

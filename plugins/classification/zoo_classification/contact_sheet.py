@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
+
+from zoo.images import font_for
 
 _TILE, _LINE, _COLUMNS = 128, 14, 6
 _RIGHT, _WRONG = "#1a7f37", "#cf222e"
-_SYSTEM_FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "msyh.ttc", "DejaVuSans.ttf")
 
 
 def contact_sheet(
@@ -16,7 +17,7 @@ def contact_sheet(
     """Under each image stands the prediction; a wrong one is red, with the true class below it."""
     columns, height = min(len(images), _COLUMNS), _TILE + 2 * _LINE + 4
     sheet = Image.new("RGB", (columns * _TILE, math.ceil(len(images) / columns) * height), "white")
-    font = _font_for("".join([*truths, *guesses]))
+    font = font_for("".join([*truths, *guesses]), _LINE - 3)
     for index, (image, truth, guess) in enumerate(zip(images, truths, guesses, strict=True)):
         tile = Image.new("RGB", (_TILE - 4, height), "white")
         tile.paste(image.resize((tile.width, tile.width)))
@@ -26,13 +27,3 @@ def contact_sheet(
             draw.text((0, _TILE - 2 + _LINE), f"is: {truth}", fill="black", font=font)
         sheet.paste(tile, (index % columns * _TILE + 2, index // columns * height))
     return sheet
-
-
-def _font_for(text: str) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    """Pillow's own font has little beyond ASCII."""
-    for name in () if text.isascii() else _SYSTEM_FONTS:
-        try:
-            return ImageFont.truetype(name, _LINE - 3)
-        except OSError:
-            continue
-    return ImageFont.load_default(_LINE - 3)

@@ -2,18 +2,15 @@
 
 import colorsys
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
+from zoo.images import font_for
 from zoo_detection.scenes import ANY_CLASS, Detections, Truth
 
 _GREY = (170, 170, 170)
 _PANEL_SIDE = 512
 _GAP = 8
-# Pillow's own font has few letters beyond ASCII. These come with Linux, macOS or Windows.
-_WIDE_FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "msyh.ttc", "DejaVuSans.ttf", "arial.ttf")
 
 
 def draw_detections(
@@ -46,14 +43,14 @@ def draw_comparison(
     sheet = Image.new("RGB", (2 * width + _GAP, height + 24), "white")
     for x, panel, title in ((0, left, "true"), (width + _GAP, right, "predicted")):
         sheet.paste(panel, (x, 24))
-        ImageDraw.Draw(sheet).text((x + 4, 3), title, "black", _font(15))
+        ImageDraw.Draw(sheet).text((x + 4, 3), title, "black", font_for(title, 15))
     return sheet
 
 
 def _draw_boxes(image: Image.Image, marks: Sequence[tuple[Sequence[float], str, tuple[int, ...]]]) -> None:
     """Each mark is a box, a caption and a colour. Captions come last, so that no line crosses one."""
     pen, longest = ImageDraw.Draw(image), max(image.size)
-    font = _font(max(round(longest / 56), 11), all(caption.isascii() for _, caption, _ in marks))
+    font = font_for("".join(caption for _, caption, _ in marks), max(round(longest / 56), 11))
     for box, _, colour in marks:
         pen.rectangle(box, outline=colour, width=max(round(longest / 320), 1))
     for box, caption, colour in marks:
@@ -66,11 +63,3 @@ def _draw_boxes(image: Image.Image, marks: Sequence[tuple[Sequence[float], str, 
 def _colour(label: int) -> tuple[int, ...]:
     """Light enough for black text. Steps of the golden ratio keep neighbouring classes apart."""
     return tuple(round(255 * value) for value in colorsys.hsv_to_rgb((0.33 + label * 0.618) % 1, 0.6, 1))
-
-
-@cache
-def _font(size: int, ascii_only: bool = True) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    for name in () if ascii_only else _WIDE_FONTS:
-        with suppress(OSError):
-            return ImageFont.truetype(name, size)
-    return ImageFont.load_default(size)
