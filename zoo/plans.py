@@ -29,10 +29,13 @@ _MACHINE = {
     "accumulate",
     "fused",
     "channels_last",
+    "autotune",
+    "compile",
     "rank_timeout",
 }
 _UPKEEP = {
     "log_every",
+    "profile",
     "val_every",
     "sample_every",
     "save_every",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import torch
 from zoo.data import Text
 from zoo_trainer.devices import Placement
 from zoo_trainer.errors import SampleError, ZooError
+from zoo_trainer.folding import folded_norms
 from zoo_trainer.seeding import seed_globals
 from zoo_trainer.task import Task
 
@@ -29,6 +30,8 @@ class Job:
         self.batch_size: int = task.options.inference_batch_size
         self._placement = placement
         self._transform = task.transform(training=False)
+        self._many = len(items) > self.batch_size  # for one batch, folding costs more than it saves
+        self._folded: AbstractContextManager[Any] | None = None
         self._taken = {item.resolve() for item in items if isinstance(item, Path)}
 
     def run(self, samples: Sequence[Any]) -> list[Any]:
@@ -89,13 +92,18 @@ class Job:
             return error
 
     def _forward(self, prepared: list[Any]) -> list[Any]:
-        batch = self._placement.move(self.task.collate(prepared))
-        seed_globals(self.options.seed, self._placement.device)
-        with self._placement.autocast():
-            outputs = self.task.predict(batch)
+        if self._many and self._folded is None:
+            self._folded = folded_norms(self.task, lambda: self._predict(prepared[:1]))
+        outputs = self._predict(prepared)
         if len(outputs) != len(prepared):
             raise ZooError(
                 f"{type(self.task).__name__}.predict gave {len(outputs)} outputs for {len(prepared)} "
                 "samples. Return a list, or a tensor whose first dimension is the batch."
             )
         return list(self._placement.fetch(outputs.detach() if torch.is_tensor(outputs) else outputs))
+
+    def _predict(self, prepared: list[Any]) -> Any:
+        batch = self._placement.move(self.task.collate(prepared))
+        seed_globals(self.options.seed, self._placement.device)
+        with self._placement.autocast(), self._folded or nullcontext():
+            return self.task.predict(batch)

@@ -16,7 +16,7 @@ from zoo_trainer.bad_samples import BadSamples
 from zoo_trainer.devices import Placement, map_tensors
 from zoo_trainer.errors import SampleError, ZooError
 from zoo_trainer.sampler import Sampler, as_array
-from zoo_trainer.seeding import derive_seed, seed_globals
+from zoo_trainer.seeding import SampleSeeder, derive_seed
 from zoo_trainer.signals import STOP_SIGNALS
 from zoo_trainer.split import Split
 from zoo_trainer.timeline import Timeline
@@ -28,6 +28,7 @@ class Prepared:
     def __init__(self, split: Split, transform: Callable[[Any], Any]) -> None:
         self.split = split
         self._transform = transform
+        self.seeder = SampleSeeder()
 
     def __len__(self) -> int:
         return len(self.split.samples)
@@ -37,7 +38,7 @@ class Prepared:
         return None if self.split.labels is None else as_array(self.split.labels)
 
     def read(self, index: int, seed: int) -> Any:
-        seed_globals(seed)
+        self.seeder.seed(seed)
         try:
             return self._transform(self.split.samples[index])
         except OSError as error:  # what a plain torch Dataset raises for a damaged or missing file
@@ -73,14 +74,18 @@ class _Reader(Dataset[Piece]):
         """With more than one attempt, the next readable sample stands in for a bad one."""
         self._data = data
         self._collate = collate
+        self._count = len(data)
         self._attempts = min(attempts, len(data))
 
     def __getitem__(self, order: Order) -> Piece:
+        return self._data.seeder.read_batch(lambda: self._read(order))
+
+    def _read(self, order: Order) -> Piece:
         piece, samples = Piece(order), []
         try:
             for wanted, seed in zip(order.indexes, order.seeds, strict=True):
                 for attempt in range(self._attempts):
-                    index = (wanted + attempt) % len(self._data)
+                    index = (wanted + attempt) % self._count
                     try:
                         samples.append(self._data.read(index, seed))
                     except SampleError as error:

@@ -74,6 +74,7 @@ class Placement:
         if precision == "auto" and training and self.device.type == "cuda":
             precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
         self.precision = "fp32" if precision == "auto" else precision
+        self.runs_ahead = self.device.type == "cuda"  # a step's numbers are read a step later
 
     @property
     def workers(self) -> int:
@@ -97,7 +98,8 @@ class Placement:
 
     def place(self, module: nn.Module) -> None:
         module.to(self.device)
-        if self._options.channels_last:
+        wish = self._options.channels_last
+        if self.device.type == "cuda" if wish == "auto" else wish:
             for parameter in module.parameters():
                 if parameter.ndim in _CHANNELS_LAST:
                     parameter.data = parameter.data.contiguous(memory_format=_CHANNELS_LAST[parameter.ndim])

@@ -37,7 +37,8 @@ def process_group(device: torch.device, timeout_minutes: float) -> Iterator[None
     owned = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not _active()
     if owned:
         dist.init_process_group(
-            "nccl" if device.type == "cuda" else "gloo",
+            # What the loop exchanges goes over gloo, since NCCL would have it wait for the GPU.
+            "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
             init_method=os.environ.get("ZOO_RENDEZVOUS", "env://"),
             rank=int(os.environ["RANK"]),
             world_size=int(os.environ["WORLD_SIZE"]),
@@ -65,9 +66,8 @@ def _is_lost_peer(error: RuntimeError) -> bool:
 def sum_over_ranks(values: list[float]) -> list[float]:
     if world_size() == 1:
         return values
-    total = torch.tensor(
-        values, dtype=torch.float64, device="cuda" if dist.get_backend() == "nccl" else "cpu"
-    )
+    only_nccl = dist.get_backend() == "nccl"  # in a group that the user's script has made
+    total = torch.tensor(values, dtype=torch.float64, device="cuda" if only_nccl else "cpu")
     dist.all_reduce(total)
     return total.tolist()
 

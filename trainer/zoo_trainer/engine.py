@@ -1,6 +1,6 @@
 """One training step: from a task's Updates to changed weights."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -43,6 +43,8 @@ class Engine:
         self._exchanges: dict[tuple[Optimizer, ...], Exchange] = {}
         # The Updates of an accumulated step so far, each with its own gradients: an optimizer may recur.
         self._window: list[tuple[list[Optimizer], list[Tensor | None]]] = []
+        self._ranks = world_size()
+        self.mark: Callable[[str], None] = lambda phase: None  # told as each phase of a step ends
         self._has_one_update = type(task).step is Task.step
 
     def rewire(self) -> None:
@@ -60,6 +62,7 @@ class Engine:
                 values.terms.update(dict.fromkeys(update.terms))
                 values.add(update.terms, share)
                 values.add(update.log, share)
+                self.mark("forward")
                 group = self._named(update)
                 if opens_step:
                     self._window.append((group, []))
@@ -114,8 +117,8 @@ class Engine:
 
     def _apply(self, update: Update, position: int, share: float, closes_step: bool) -> None:
         group, held = self._window[position]
-        loss = self._weighted_sum(update.terms, share * world_size())  # ranks' gradients are averaged
-        if loss is None and world_size() > 1:  # other ranks may have a loss, and wait for this one
+        loss = self._weighted_sum(update.terms, share * self._ranks)  # ranks' gradients are averaged
+        if loss is None and self._ranks > 1:  # other ranks may have a loss, and wait for this one
             loss = torch.zeros((), device=self._placement.device, requires_grad=True)
         if not group or loss is None:
             return
@@ -131,7 +134,7 @@ class Engine:
             parameter.grad = gradient
         scaler = self._scaler(position)
         scaled = scaler.scale(loss) if scaler else loss
-        if world_size() == 1:
+        if self._ranks == 1:
             _backward(scaled, parameters, update)
         else:
             if tuple(group) not in self._exchanges:
@@ -140,12 +143,14 @@ class Engine:
             # Putting off the exchange of an optimizer that recurs would mix up which parameters were used.
             with exchange.through(scaled, sync=closes_step or not self._has_one_update) as anchored:
                 _backward(anchored, [*parameters, *exchange.extra_inputs], update)
+        self.mark("backward")
         if closes_step:
             self._step(group, scaler)
         else:
             held[:] = [parameter.grad for parameter in parameters]
         for parameter in parameters:
             parameter.grad = None
+        self.mark("optimizer")
 
     def _weighted_sum(self, terms: Mapping[str, Tensor], scale: float) -> Tensor | None:
         total = None

@@ -1,6 +1,7 @@
 """Running a task over a split: its scores, each sample once on any number of ranks, and its samples."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from zoo_trainer.bad_samples import BadSamples
 from zoo_trainer.batches import Prepared, read_in_order
 from zoo_trainer.devices import Placement
 from zoo_trainer.distributed import gather, rank, world_size
+from zoo_trainer.folding import folded_norms
+from zoo_trainer.kernels import uncompiled
 from zoo_trainer.seeding import derive_seed, seed_globals
 from zoo_trainer.storage import writing
 from zoo_trainer.task import Task
@@ -27,6 +30,22 @@ class Scores:
     files: list[str] = field(default_factory=list)
 
 
+def folded_for(
+    task: Task, method: Callable[[Any], Any], data: Prepared, placement: Placement, batch_size: int
+) -> AbstractContextManager[Any]:
+    """Folded norms for a pass of the task's `method` over the data, if the pass is long enough to gain."""
+    if len(data) <= batch_size:
+        return nullcontext()
+
+    def trial() -> Any:
+        for batch, _ in read_in_order(data, [0], 1, task.collate, placement, task.options.seed):
+            return method(batch)
+        return None
+
+    with uncompiled(task):
+        return folded_norms(task, trial)
+
+
 @torch.no_grad()
 def score(
     task: Task, data: Prepared, placement: Placement, bad: BadSamples, out: Path | None = None
@@ -39,9 +58,10 @@ def score(
     mine = (index for start in starts for index in range(start, min(start + size, len(data))))
     metrics, count = list(task.metrics()), 0
     unreadable: dict[str, str] = {}
+    folded = folded_for(task, task.evaluate, data, placement, size)
     for batch, indexes in read_in_order(data, mine, size, task.collate, placement, seed, unreadable):
         seed_globals(derive_seed(seed, "evaluate", indexes[0]), placement.device)
-        with placement.scoring_autocast():
+        with placement.scoring_autocast(), uncompiled(task), folded:
             output = task.evaluate(batch)
         names = [data.split.name_of(index) for index in indexes]
         for metric in metrics:
@@ -75,6 +95,6 @@ def make_samples(task: Task, data: Prepared, placement: Placement) -> Mapping[st
     indexes = [len(data) * number // count for number in range(count)]
     for batch, _ in read_in_order(data, indexes, count, task.collate, placement, seed):
         seed_globals(seed, placement.device)
-        with placement.scoring_autocast():
+        with placement.scoring_autocast(), uncompiled(task):
             return task.samples(batch)
     return {}

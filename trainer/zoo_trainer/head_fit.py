@@ -12,6 +12,7 @@ from zoo_trainer import linear_fit
 from zoo_trainer.batches import Prepared, read_in_order
 from zoo_trainer.devices import Placement
 from zoo_trainer.errors import ZooError, listing
+from zoo_trainer.evaluation import folded_for
 from zoo_trainer.seeding import derive_seed
 from zoo_trainer.task import Task
 
@@ -147,8 +148,9 @@ def _read_features(
     )
     features, targets, done, last_news = torch.empty(0), [], 0, time.monotonic()
     task.eval()
+    folded = folded_for(task, task.head_inputs, data, placement, batch_size)
     for batch, indexes in read_in_order(data, chosen, batch_size, task.collate, placement, options.seed, bad):
-        with placement.autocast():
+        with placement.autocast(), folded:
             found, wanted = task.head_inputs(batch)
         if not done:
             features = found.new_empty(len(chosen), found.shape[1], dtype=torch.float32)

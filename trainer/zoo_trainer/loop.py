@@ -3,30 +3,31 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from torch import nn
 
-from zoo_trainer import distributed, storage
+from zoo_trainer import distributed, kernels, storage
 from zoo_trainer.bad_samples import TooManyBad
 from zoo_trainer.batches import Piece, Prepared, read_for_training, training_orders
 from zoo_trainer.devices import Placement
-from zoo_trainer.errors import Interrupted, ZooError, suggest
+from zoo_trainer.errors import Interrupted, ZooError
 from zoo_trainer.evaluation import make_samples, score
-from zoo_trainer.events import Audience, RunInfo, StepInfo, Tracker
+from zoo_trainer.events import Audience, RunInfo, Tracker
 from zoo_trainer.freezing import Freezing
 from zoo_trainer.head_fit import can_fit_head, fit_head
 from zoo_trainer.outcome import explained, summarise
+from zoo_trainer.profiling import Profile
 from zoo_trainer.run_folder import RunFolder
 from zoo_trainer.run_state import RunState
 from zoo_trainer.sampler import Sampler
 from zoo_trainer.saving import Saver
-from zoo_trainer.seeding import derive_seed, seed_globals
 from zoo_trainer.signals import on_stop_signals
 from zoo_trainer.split import Split
-from zoo_trainer.step_values import Diverged, StepValues, WeightedMeans, check_finite
+from zoo_trainer.step_values import Diverged, WeightedMeans
+from zoo_trainer.stepper import Launched, Stepper
 from zoo_trainer.sync_norm import synchronise_norms
 from zoo_trainer.task import Task
 from zoo_trainer.timeline import Timeline
@@ -57,6 +58,8 @@ class Trainer:
         self.state = RunState(task, placement, self.timeline, len(self.train), len(self.val or ()))
         self.state.stages.advance(0)
         self._rewire()
+        self._stepper = Stepper(self.state, self.sampler)
+        self._unread: Launched | None = None
         self._stop_signal = 0
         if self.options.schedule == "plateau" and not (self.scored and task.main_metric):
             raise ZooError("The schedule 'plateau' follows a validation score, and this run has none.")
@@ -146,26 +149,50 @@ class Trainer:
             self._close_step()
         if self._is_over():
             return
-        pieces = self.options.accumulate
-        mine = range(distributed.rank() * pieces, (distributed.rank() + 1) * pieces)
-        orders = training_orders(
-            self.sampler,
-            self.timeline,
-            self.options.seed,
-            self.state.step,
-            mine,
-            pieces * distributed.world_size(),
-        )
+        state = self.state
         self.freezing.enter_training_mode()
-        with closing(
-            read_for_training(self.train, orders, self.task.collate, self.placement, self.state.bad_train)
-        ) as stream:
+        with ExitStack() as held:
+            stream = self._open_stream(held)
+            if self.options.compile:
+                held.enter_context(kernels.compiled(self.task))
+            profile = self._start_profile(held)
             while not self._is_over():
-                if self.state.stages.advance(self.state.step):
-                    log.info(f"Step {self.state.step:,} begins the stage '{self.task.progress.stage}'.")
+                if state.stages.advance(state.step):
+                    log.info(f"Step {state.step:,} begins the stage '{self.task.progress.stage}'.")
                     self._rewire()
                     self.freezing.enter_training_mode()
-                self._after_step(self._step(stream))
+                if profile and state.step in profile.steps:
+                    with profile.step():
+                        self._step(stream)
+                    if state.step not in profile.steps:
+                        profile.report()
+                else:
+                    self._step(stream)
+                self._after_step()
+
+    def _open_stream(self, held: ExitStack) -> Iterator[Piece]:
+        pieces, rank = self.options.accumulate, distributed.rank()
+        mine, everyones = range(rank * pieces, (rank + 1) * pieces), pieces * distributed.world_size()
+        orders = training_orders(
+            self.sampler, self.timeline, self.options.seed, self.state.step, mine, everyones
+        )
+        stream = read_for_training(
+            self.train, orders, self.task.collate, self.placement, self.state.bad_train
+        )
+        held.callback(stream.close)
+        if self.options.autotune and self.placement.device.type == "cuda":
+            return held.enter_context(closing(kernels.autotuned(stream)))
+        return stream
+
+    def _start_profile(self, held: ExitStack) -> Profile | None:
+        if not self.options.profile or distributed.rank():
+            return None
+        state = self.state
+        profile = Profile(
+            state.engine, self.placement.device, state.step, self.timeline.total_steps, self.folder.trace
+        )
+        held.callback(profile.report)  # of a run that stops early
+        return profile
 
     def _rewire(self) -> None:
         self.freezing.freeze()
@@ -173,64 +200,45 @@ class Trainer:
         if self.state.stages.current.adversarial:
             self.state.scoreboard.stop_competing()
 
-    def _step(self, stream: Iterator[Piece]) -> StepInfo:
-        state, progress, started = self.state, self.task.progress, time.perf_counter()
-        progress.step, progress.epoch = state.step, self.timeline.locate(state.step)[0]
-        batch_size = self.sampler.batch_size(progress.epoch)
-        for optimizer in state.engine.optimizers.values():
-            if optimizer.trainable:
-                first, span = state.stages.span(optimizer.declared.stage)
-                optimizer.set_rate(
-                    self.timeline, state.step - first, span, state.scoreboard.plateaus, batch_size
-                )
+    def _step(self, stream: Iterator[Piece]) -> None:
+        launched = self._stepper.launch(stream)
+        self._catch_up()
+        self._unread = launched
+        if not self.placement.runs_ahead:
+            self._catch_up()
 
-        values, waited = StepValues(), 0.0
-        bad: dict[str, str] = {}
-        for number in range(self.options.accumulate):
-            asked = time.perf_counter()
-            piece = next(stream)
-            waited += time.perf_counter() - asked
-            bad.update(piece.bad)
-            progress.closes_step = number == self.options.accumulate - 1
-            seed = derive_seed(self.options.seed, "step", state.step, distributed.rank(), number)
-            seed_globals(seed, self.placement.device)
-            state.engine.run_piece(piece.batch, piece.order.share, values, opens_step=number == 0)
-
-        means = self._combine(values, bad)
-        state.step = progress.step = state.step + 1
-        if state.average:
-            state.average.update(state.step)
-        seconds = time.perf_counter() - started
-        return StepInfo(state.step, progress.epoch, piece.order.step_samples, means, seconds, waited)
-
-    def _combine(self, values: StepValues, bad: dict[str, str]) -> dict[str, float]:
-        """The step's values over all ranks, checked, so that all stop together if one must."""
-        reports = distributed.gather((values.fetch(), values.terms, bad))
-        means = WeightedMeans.merged(report[0] for report in reports).means()
-        terms = {name: self.task.weight_of(name) for _, names, _ in reports for name in names}
-        check_finite(means, [name for name in terms if terms[name]], self.state.step + 1)
-        for _, _, causes in reports:
-            if causes:
-                self.state.bad_train.add(causes)
-        if self.state.step == 0:
-            known = [*terms, *self.task.loss_weights]
-            for name in self.options.loss_weights.keys() - known:
-                raise ZooError(f"loss_weights: this model has no term '{name}'.{suggest(name, known)}")
-            if terms and not any(map(self.task.weight_of, known)):
-                raise ZooError("loss_weights: every term weighs 0, so nothing would be learnt.")
-        total = sum(weight * means.get(name, 0.0) for name, weight in terms.items() if weight)
-        return {"loss": total, **{name: value for name, value in means.items() if name != "loss"}}
-
-    def _after_step(self, info: StepInfo) -> None:
-        state, options, step = self.state, self.options, info.step
-        due, last = self.timeline.is_due, step == self.timeline.total_steps
+    def _catch_up(self) -> None:
+        """Check and log the step whose numbers are still unread, if there is one."""
+        launched, self._unread = self._unread, None
+        if launched is None:
+            return
+        state, info = self.state, self._stepper.read(launched)
         self.audience.tell("on_step", info)
         for name, value in info.values.items():
             state.unlogged.add(name, value, 1)
-        state.validation_owed = self.scored is not None and (last or due(self.timeline.val_every, step))
-        if last or state.validation_owed or due(options.log_every, step):
-            self._add_row("train", state.unlogged.means() | self._rates())
+        if (
+            info.step == self.timeline.total_steps
+            or self.timeline.is_due(self.options.log_every, info.step)
+            or self._is_validated(info.step)
+        ):
+            rates, several = launched.rates, len(state.engine.optimizers) > 1
+            named = {f"lr_{name}": rate for name, rate in rates.items() if several}
+            self._add_row(
+                "train", info.step, state.unlogged.means() | {"lr": next(iter(rates.values()))} | named
+            )
             state.unlogged = WeightedMeans()
+
+    def _is_validated(self, step: int) -> bool:
+        timeline = self.timeline
+        return self.scored is not None and (
+            step == timeline.total_steps or timeline.is_due(timeline.val_every, step)
+        )
+
+    def _after_step(self) -> None:
+        state = self.state
+        state.validation_owed = self._is_validated(state.step)
+        if state.validation_owed:
+            self._catch_up()
         # A scheduler waits only seconds after its signal, so the resume does the validation.
         if state.validation_owed and (stop_signal := self._agree()[0]):
             self._save()
@@ -250,9 +258,11 @@ class Trainer:
         if over:
             state.share_buffers()
         if over or due(options.sample_every, step):
+            self._catch_up()
             self._show_samples()
         epochs, rest = self.timeline.locate(step)
         if not rest:
+            self._catch_up()
             self.audience.tell("on_epoch", epochs)
 
         stop_signal, overdue = self._agree()
@@ -273,11 +283,6 @@ class Trainer:
         message = f"Stopped and saved at step {self.state.step:,}. To go on: {self.folder.resume_command}"
         return Interrupted(message, signal_number)
 
-    def _rates(self) -> dict[str, float]:
-        rates = {name: o.rate for name, o in self.state.engine.optimizers.items() if o.trainable}
-        named = {f"lr_{name}": rate for name, rate in rates.items() if len(self.state.engine.optimizers) > 1}
-        return {"lr": next(iter(rates.values())), **named}
-
     def _validate(self) -> None:
         if self.scored is None:
             return
@@ -290,7 +295,7 @@ class Trainer:
                 candidates["ema"] = score(self.task, self.scored, self.placement, state.bad_val)
             values |= {f"ema_{name}": value for name, value in candidates["ema"].metrics.items()}
         state.scoreboard.record(state.step, candidates, competing=not state.stages.current.adversarial)
-        self._add_row("val", values)
+        self._add_row("val", state.step, values)
         self.freezing.enter_training_mode()
         if state.scoreboard.out_of_patience and state.step < self.timeline.total_steps:
             log.info(f"Stopping early at step {state.step:,}: {self.task.main_metric} has stopped gaining.")
@@ -303,14 +308,15 @@ class Trainer:
             self.audience.tell("on_samples", self.state.step, samples)
             self.freezing.enter_training_mode()
 
-    def _add_row(self, split: str, values: Mapping[str, float]) -> None:
-        step, seconds = self.state.step, round(time.monotonic() - self._clock_zero, 3)
+    def _add_row(self, split: str, step: int, values: Mapping[str, float]) -> None:
+        seconds = round(time.monotonic() - self._clock_zero, 3)
         epoch = self.timeline.locate(max(step - 1, 0))[0]
         row = {"step": step, "epoch": epoch, "split": split, "seconds": seconds, **values}
         distributed.on_rank_zero(lambda: self.folder.add_row(row))
         self.audience.tell("on_metrics", row)
 
     def _save(self) -> None:
+        self._catch_up()
         self.state.seconds = time.monotonic() - self._clock_zero
         self.saver.save()
         self._saved_at = time.monotonic()

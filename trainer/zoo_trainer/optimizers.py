@@ -74,12 +74,13 @@ class Optimizer:
 
     def _build(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
         options = self.options
+        fused = options.fused and all(p.is_floating_point() and not p.is_mps for p in self.parameters)
         if options.optimizer == "sgd":
             nesterov = options.nesterov and options.momentum > 0
-            return torch.optim.SGD(groups, 1.0, options.momentum, nesterov=nesterov, foreach=True)
+            kernel: dict[str, Any] = {"fused" if fused else "foreach": True}
+            return torch.optim.SGD(groups, 1.0, options.momentum, nesterov=nesterov, **kernel)
         if options.optimizer == "rmsprop":
             return torch.optim.RMSprop(groups, 1.0, eps=options.eps, momentum=options.momentum, foreach=True)
-        fused = options.fused and all(p.is_floating_point() and not p.is_mps for p in self.parameters)
         kind = torch.optim.Adam if options.optimizer == "adam" else torch.optim.AdamW
         return kind(groups, 1.0, options.betas, options.eps, fused=fused or None)
 
@@ -98,6 +99,8 @@ class Optimizer:
     def step(self, scaler: torch.GradScaler | None) -> None:
         if all(parameter.grad is None for parameter in self.trainable):
             return
+        if self.options.optimizer == "sgd" and self.options.momentum:
+            self._start_momenta()
         if scaler:
             scaler.unscale_(self.algorithm)
         if self.options.clip_norm:
@@ -106,6 +109,14 @@ class Optimizer:
             scaler.step(self.algorithm)
         else:
             self.algorithm.step()
+
+    def _start_momenta(self) -> None:
+        """Fused SGD cannot start some parameters later than others, as a stage or a rare branch does."""
+        state = self.algorithm.state
+        if len(state) < len(self.parameters):
+            for parameter in self.trainable:
+                if parameter.grad is not None and parameter not in state:
+                    state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
     def state_dict(self) -> dict[int, Any]:
         """Moments alone: the rest follows from the options."""

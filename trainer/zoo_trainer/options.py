@@ -77,12 +77,17 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         Annotated[int, msgspec.Meta(ge=0)] | Literal["auto"], about("Loader processes per device.")
     ] = "auto"
     precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], about("auto is bf16 on CUDA.")] = "auto"
-    channels_last: Annotated[bool, about("Store convolutions channels-last, which is faster.")] = False
+    channels_last: Annotated[
+        bool | Literal["auto"], about("Store convolutions channels-last; auto does on CUDA.")
+    ] = "auto"
+    autotune: Annotated[bool, about("Let cuDNN time its kernels, while the shapes stay the same.")] = True
+    compile: Annotated[bool, about("Train through torch.compile: a slow start, for long GPU runs.")] = False
     fused: Annotated[bool, about("Use fused optimizers where the device has them.")] = True
     sync_bn: Annotated[bool, about("Share BatchNorm statistics between devices.")] = False
     rank_timeout: Annotated[float, about("Minutes that a rank waits for the others.", gt=0)] = 30
 
     log_every: Annotated[Moment, about("Interval of training rows in metrics.jsonl.")] = 10
+    profile: Annotated[bool, about("Time ten steps, and say where their time goes.")] = False
     val_every: Annotated[Moment, about("Interval of validation; 0 only at the end.")] = "1ep"
     val_samples: Annotated[int, about("Most samples that validation scores in training; 0 all.", ge=0)] = 0
     sample_every: Annotated[Moment, about("Interval of files in samples/; 0 only at the end.")] = "20%"

@@ -63,6 +63,8 @@ def explained(error: BaseException, folder: RunFolder, saved_step: int | None) -
             f"{str(error).split('. ')[0]}. Pass each batch in pieces with --set accumulate=2 or more, or "
             "lower --batch-size."
         )
+    if isinstance(error, RuntimeError) and "view size is not compatible" in str(error):
+        error.add_note("If the net's convolutions are channels-last, add --set channels_last=false.")
     if isinstance(error, ValueError) and "more than 1 value per channel" in str(error):
         return ZooError(
             "BatchNorm needs at least two samples at a time on each device. Raise --batch-size, lower "

@@ -41,6 +41,7 @@ class RunFolder:
         self.samples = path / "samples"
         self.lock_file = path / ".lock"
         self.report = path / "report.html"
+        self.trace = path / "profile.json"
 
     def log_file(self, rank: int) -> Path:
         return self.path / (f"log-rank{rank}.txt" if rank else "log.txt")

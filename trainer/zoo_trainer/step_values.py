@@ -1,7 +1,7 @@
 """The numbers that a step records."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -25,7 +25,9 @@ class WeightedMeans:
         return {name: total / weight for name, (total, weight) in self.sums.items() if weight}
 
     @classmethod
-    def merged(cls, parts: Iterable["WeightedMeans"]) -> "WeightedMeans":
+    def merged(cls, parts: Sequence["WeightedMeans"]) -> "WeightedMeans":
+        if len(parts) == 1:
+            return parts[0]
         whole = cls()
         for part in parts:
             for name, (total, weight) in part.sums.items():
@@ -34,11 +36,13 @@ class WeightedMeans:
 
 
 class StepValues:
-    """Holds tensors until the step is over, so that a GPU is asked for them once."""
+    """Holds tensors until the step is over, so that a GPU sends them in one copy that nobody waits for."""
 
     def __init__(self) -> None:
         self.terms: dict[str, None] = {}  # the names that are minimised, in the order they came
         self._entries: list[tuple[str, Tensor | float, float]] = []
+        self._sent: Tensor | None = None
+        self._arrival: torch.cuda.Event | None = None
 
     def add(self, values: Mapping[str, Tensor | float], share: float) -> None:
         for name, value in values.items():
@@ -52,11 +56,19 @@ class StepValues:
                 value = value.detach()
             self._entries.append((name, value, share))
 
-    def fetch(self) -> WeightedMeans:
+    def send(self) -> None:
         remote = [
             v.float().reshape(()) for _, v, _ in self._entries if isinstance(v, Tensor) and not v.is_cpu
         ]
-        fetched = iter(torch.stack(remote).tolist() if remote else ())
+        if remote:
+            self._sent = torch.stack(remote).to("cpu", non_blocking=remote[0].is_cuda)
+            if remote[0].is_cuda:
+                self._arrival = torch.cuda.current_stream().record_event()
+
+    def fetch(self) -> WeightedMeans:
+        if self._arrival is not None:
+            self._arrival.synchronize()
+        fetched = iter(() if self._sent is None else self._sent.tolist())
         means = WeightedMeans()
         for name, value, share in self._entries:
             number = next(fetched) if isinstance(value, Tensor) and not value.is_cpu else float(value)

@@ -1,5 +1,6 @@
 """The `zoo` command. It only parses and prints, and imports torch no sooner than a command needs it."""
 
+import gc
 import logging
 import os
 import signal
@@ -14,6 +15,7 @@ from zoo.cli import console
 from zoo_trainer.errors import Interrupted, ZooError
 
 _SIGNAL_BASE = 128  # shells report an end by signal N as 128 + N
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # at Python's 700, collecting slows the import of torch
 _SIGPIPE = 13  # Windows has no name for it
 
 
@@ -25,6 +27,7 @@ def main() -> NoReturn:
 
         sys.exit(answer_shell(root, request))
     keep_freed_memory()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     logging.getLogger("zoo").propagate = False  # a library that sets up logging would repeat each message
     code = run(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
@@ -32,6 +35,7 @@ def main() -> NoReturn:
             stream.flush()
         except OSError:  # Python would try again at exit, and complain
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    gc.freeze()  # or Python would search all of torch for garbage on its way out
     sys.exit(code)
 
 

@@ -32,6 +32,7 @@ class _WithModelHelp(click.Command):
         return super().parse_args(ctx, args)
 
 
+_profile = click.option("--profile", is_flag=True, default=None, help="Say where a step's time goes.")
 _shared = flags.together(
     flags.data("A folder, file, archive, URL or registry name. Repeatable. Default: the model's demo data."),
     click.option(
@@ -48,6 +49,7 @@ _shared = flags.together(
     flags.device,
     flags.devices,
     flags.count("--save-every", "Interval of checkpoints.", metavar="STEPS"),
+    _profile,
     click.option("--resume", is_flag=True, help="Start the run in --out, continue it, or find it finished."),
 )
 
@@ -87,6 +89,7 @@ def finetune(**arguments: Any) -> None:
 @flags.workers
 @flags.device
 @flags.devices
+@_profile
 def resume(**arguments: Any) -> None:
     """Continue a run exactly, or lengthen it."""
     _follow(zoo.resume, **arguments)

@@ -103,7 +103,8 @@ class Classifier(Task):
     def loss(self, batch: Batch) -> Mapping[str, Tensor]:
         images, targets = batch
         if alpha := float(self.options.mixup):
-            shares = torch.distributions.Beta(alpha, alpha).sample((len(images),)).to(images.device)
+            alphas = images.new_full((len(images),), alpha)
+            shares = torch.distributions.Beta(alphas, alphas, validate_args=False).sample()
             soft = targets if self.multi_label else F.one_hot(targets, len(self.classes)).float()
             images, targets = mix(images, soft, shares)
         return {"classification": self.criterion["classification"](self(images), targets)}

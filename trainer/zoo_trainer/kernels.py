@@ -1,0 +1,57 @@
+"""Faster kernels for a run: cuDNN's autotuning, and torch.compile."""
+
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch import nn
+
+from zoo_trainer.batches import Piece
+from zoo_trainer.devices import map_tensors
+from zoo_trainer.task import Task
+
+_SHAPES_WORTH_TUNING = 4
+
+
+def autotuned(stream: Iterator[Piece]) -> Generator[Piece, None, None]:
+    """Has cuDNN time its kernels for these batches, until their shapes turn out to keep changing."""
+    before, seen = torch.backends.cudnn.benchmark, set()
+    try:
+        for piece in stream:
+            if len(seen) <= _SHAPES_WORTH_TUNING:
+                shapes: list[Any] = []
+                map_tensors(piece.batch, shapes.append)  # type: ignore[arg-type]
+                # Lists of boxes and labels vary too, but no convolution sees them.
+                seen.add(tuple(tensor.shape for tensor in shapes if tensor.ndim > 2))
+                torch.backends.cudnn.benchmark = len(seen) <= _SHAPES_WORTH_TUNING
+            yield piece
+    finally:
+        torch.backends.cudnn.benchmark = before
+
+
+@contextmanager
+def compiled(task: Task) -> Iterator[None]:
+    """Compiles the task's nets in place, so that their tensors keep their names, and undoes it after."""
+    nets = [net for part in (*task.children(), *task.helper.values()) for net in _callable_parts(part)]
+    nets = [net for net in nets if net._compiled_call_impl is None]
+    for net in nets:
+        net.compile()
+    try:
+        yield
+    finally:
+        for net in nets:
+            net._compiled_call_impl = None
+
+
+def uncompiled(task: Task) -> AbstractContextManager[Any]:
+    """For validation, whose other mode and batch sizes would each be compiled anew."""
+    return torch.compiler.set_stance("force_eager") if task.options.compile else nullcontext()
+
+
+def _callable_parts(module: nn.Module) -> Iterator[nn.Module]:
+    if type(module).forward is not nn.Module.forward:
+        yield module
+    else:  # a list or a dict of nets
+        for child in module.children():
+            yield from _callable_parts(child)
