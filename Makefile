@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+REPEATS ?= 3
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
@@ -10,12 +11,13 @@ SOURCES := zoo trainer/zoo_trainer $(dir $(wildcard plugins/*/zoo_*/__init__.py)
 DEMO_RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 DEMO_CACHE := runs/demo-cache
 
-.PHONY: help demo test lint setup dist
+.PHONY: help demo test lint bench setup dist
 
 help:
 	@echo "make demo    train a classifier on the built-in sample, offline, and predict with it"
 	@echo "make test    check format, lint, types and imports, then run the tests"
 	@echo "make lint    the checks alone"
+	@echo "make bench   time zoo against timm and Lightning: [DATA=FOLDER] [CASES=...] [REPEATS=3]"
 	@echo "make setup   install the core, every plugin and the tools in $(VENV)"
 	@echo "make dist    build every wheel and sdist in dist/"
 
@@ -36,6 +38,9 @@ lint: setup
 	$(BIN)/python -m mypy $(SOURCES)
 	$(BIN)/lint-imports
 
+bench: $(VENV)/.has-bench
+	@$(BIN)/python -m benchmarks.speed $(CASES) --repeats $(REPEATS) $(if $(DATA),--data "$(DATA)") $(BENCH_FLAGS)
+
 setup: $(VENV)/.has-everything
 
 dist: $(VENV)/.has-build
@@ -54,6 +59,10 @@ $(VENV)/.has-core: pyproject.toml | $(VENV)/.has-pip
 
 $(VENV)/.has-everything: pyproject.toml $(PLUGINS:%=%pyproject.toml) | $(VENV)/.has-pip
 	$(PIP) install -e ".[dev,heic,tensorboard,video]" $(PLUGINS:%=-e %)
+	touch $@ $(VENV)/.has-core
+
+$(VENV)/.has-bench: pyproject.toml | $(VENV)/.has-pip
+	$(PIP) install -e ".[bench]"
 	touch $@ $(VENV)/.has-core
 
 $(VENV)/.has-build: | $(VENV)/.has-pip

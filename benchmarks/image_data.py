@@ -1,4 +1,4 @@
-"""CPU time of reading image data: python benchmarks/image_data.py index|duplicates COUNT, or photos."""
+"""CPU time of indexing image data: python benchmarks/image_data.py index|duplicates COUNT."""
 
 import os
 import sys
@@ -10,17 +10,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from zoo.images import near_duplicate_groups, read_image
+from zoo.images import near_duplicate_groups
 from zoo_classification.data.folders import ImageFolders
 from zoo_classification.data.options import FolderOptions, TableOptions
 from zoo_classification.data.tables import ImageTables
 
 
-def seconds(work: Callable[[], object], times: int = 1) -> float:
+def seconds(work: Callable[[], object]) -> float:
     start = time.process_time()
-    for _ in range(times):
-        work()
-    return (time.process_time() - start) / times
+    work()
+    return time.process_time() - start
 
 
 def index(folder: Path, count: int) -> None:
@@ -59,20 +58,6 @@ def duplicates(count: int) -> None:
     print(f"{spent:.1f} s; {found:,} of {len(groups[1::100]):,} copies found, {wrong:,} other images joined")
 
 
-def photos(folder: Path) -> None:
-    """A 12-megapixel JPEG with grain, read for a side of 256."""
-    os.environ["ZOO_CACHE"] = str(folder / "cache")
-    random, path = np.random.default_rng(0), folder / "photo.jpg"
-    scene = Image.fromarray(random.integers(20, 220, (150, 200, 3), np.uint8)).resize((4000, 3000))
-    grain = random.integers(0, 12, (3000, 4000, 1), np.uint8)
-    Image.fromarray(np.asarray(scene).clip(0, 243) + grain).save(path, quality=90)
-    read_image(path, min_side=256, cache=True)
-    print(f"{path.stat().st_size / 1e6:.1f} MB")
-    print(f"whole: {1000 * seconds(lambda: read_image(path), 10):.1f} ms")
-    print(f"reduced: {1000 * seconds(lambda: read_image(path, min_side=256), 10):.1f} ms")
-    print(f"cached: {1000 * seconds(lambda: read_image(path, min_side=256, cache=True), 200):.2f} ms")
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         match sys.argv[1:]:
@@ -80,7 +65,5 @@ if __name__ == "__main__":
                 index(Path(scratch), int(count))
             case ["duplicates", count]:
                 duplicates(int(count))
-            case ["photos"]:
-                photos(Path(scratch))
             case _:
                 sys.exit(__doc__)
