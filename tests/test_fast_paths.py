@@ -201,3 +201,27 @@ def test_profile_shows_phases_and_operators_and_changes_nothing(tmp_path, cli):
     torch.testing.assert_close(
         toys.weights(tmp_path / "timed"), toys.weights(tmp_path / "plain"), rtol=0, atol=0
     )
+
+
+@pytest.mark.parametrize(("name", "kind"), [("adam", torch.optim.Adam), ("adamw", torch.optim.AdamW)])
+def test_fused_adam_has_torchs_bits_while_parameters_come_and_go(tmp_path, name, kind):
+    class Branching(zoo.Task):
+        def __init__(self):
+            super().__init__()
+            self.weights = nn.ParameterList(torch.full((2, 3), 1.0 + number) for number in range(3))
+
+        def loss(self, batch):
+            used = self.weights[: 1 + self.progress.step // 3 % 3]
+            return {"size": sum(weight.sin().sum() for weight in used)}
+
+    options = {"lr": 0.1, "weight_decay": 0.1, "betas": (0.8, 0.9)}
+    zoo.train(
+        Branching, toys.Blobs(40), out=tmp_path, steps=14, optimizer=name, schedule="constant", **options
+    )
+    plain = Branching()
+    optimizer = kind(plain.parameters(), fused=True, **options)
+    for plain.progress.step in range(14):
+        plain.loss(None)["size"].backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    torch.testing.assert_close(toys.weights(tmp_path), dict(plain.state_dict()), rtol=0, atol=0)

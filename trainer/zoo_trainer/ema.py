@@ -38,22 +38,25 @@ class Average:
                         self._averages.append(by_identity[id(tensor)])
                     self.weights[name] = by_identity[id(tensor)]
         # Blending would turn the infinities of a mask into NaN.
-        self._floats = [
-            i for i, a in enumerate(self._averages) if a.is_floating_point() and a.isfinite().all()
-        ]
-        self._others = sorted(set(range(len(self._averages))) - set(self._floats))
+        copied = [not (a.is_floating_point() and a.isfinite().all()) for a in self._averages]
+        order = sorted(range(len(copied)), key=copied.__getitem__)
+        self._followed, self._averages = (
+            [self._followed[i] for i in order],
+            [self._averages[i] for i in order],
+        )
+        self._floats = copied.count(False)  # they come first
 
     def _live(self) -> list[Tensor]:
         return [table[key] for table, key in self._followed]  # type: ignore[misc]
 
-    @torch.no_grad()
     def update(self, steps_done: int) -> None:
         # Without the warm-up, a short run's average would be mostly its random start.
         decay = min(self._decay, steps_done / (9 + steps_done))
-        live, averages = self._live(), self._averages
-        torch._foreach_lerp_([averages[i] for i in self._floats], [live[i] for i in self._floats], 1 - decay)
-        if self._others:
-            torch._foreach_copy_([averages[i] for i in self._others], [live[i] for i in self._others])
+        live, floats = self._live(), self._floats
+        with torch.no_grad():
+            torch._foreach_lerp_(self._averages[:floats], live[:floats], 1 - decay)
+            if floats < len(live):
+                torch._foreach_copy_(self._averages[floats:], live[floats:])
 
     @torch.no_grad()
     def restart(self) -> None:

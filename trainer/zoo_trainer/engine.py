@@ -46,6 +46,9 @@ class Engine:
         self._ranks = world_size()
         self.mark: Callable[[str], None] = lambda phase: None  # told as each phase of a step ends
         self._has_one_update = type(task).step is Task.step
+        self._acts_after_updates = type(task).after_update is not Task.after_update or any(
+            hasattr(criterion, "after_update") for criterion in task.criterion.values()
+        )
 
     def rewire(self) -> None:
         self._exchanges.clear()  # an old one would not sync newly unfrozen parameters
@@ -163,9 +166,11 @@ class Engine:
         return total
 
     def _step(self, group: list[Optimizer], scaler: torch.GradScaler | None) -> None:
-        any_gradient = any(p.grad is not None for optimizer in group for p in optimizer.trainable)
+        any_gradient = scaler and any(p.grad is not None for optimizer in group for p in optimizer.trainable)
         for optimizer in group:
             optimizer.step(scaler)
+            if not self._acts_after_updates:
+                continue
             with torch.no_grad():
                 self._task.after_update(optimizer.name)
                 for criterion in self._task.criterion.values():

@@ -1,12 +1,15 @@
 """Steps, epochs and shares of a run, converted into one another."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Mapping
+from operator import itemgetter
 
 from zoo_trainer.options import Moment, TrainerOptions
 
 # Tiny data makes a great many short epochs, and validating each would take most of the run.
 _MANY_EPOCHS, _SHORT_EPOCH_STEPS = 50, 20
+_FIRST_STEP = itemgetter(1)
 
 
 class Timeline:
@@ -28,7 +31,7 @@ class Timeline:
 
     def locate(self, step: int) -> tuple[int, int]:
         """(whole epochs, further steps) that make up `step` steps."""
-        first_epoch, first_step, steps = max(phase for phase in self._phases if phase[1] <= step)
+        first_epoch, first_step, steps = self._phases[bisect_right(self._phases, step, key=_FIRST_STEP) - 1]
         epochs, rest = divmod(step - first_step, steps)
         return first_epoch + epochs, rest
 
