@@ -1,5 +1,6 @@
 import pickle
 import random
+import re
 import shutil
 import tracemalloc
 
@@ -273,3 +274,30 @@ def test_numbered_photos_are_stills(tiny_run, tmp_path):
     assert [(record["output"][-9:], record["width"]) for record in records] == [
         (f"IMG_{number}.png", width) for number, width in enumerate((80, 96, 96, 64))
     ]
+
+
+@pytest.mark.parametrize("change", [{"segment_frames": 40}, {"scene_cuts": False}])
+def test_training_footage_is_not_scored_in_other_segments(tiny_run, discs, tmp_path, change):
+    run = tiny_run("frvsr")
+    model = shutil.copy(run / "model.safetensors", tmp_path)
+    for target in run, model:
+        with pytest.raises(zoo.ZooError, match="training frames would be scored") as refusal:
+            zoo.evaluate(target, discs, **change)
+    advised = re.findall(r"--set (\w+=\w+)", str(refusal.value))
+    assert zoo.evaluate(run, settings=advised) == zoo.evaluate(run)
+    unseen = write_video(tmp_path / "unseen.mp4", scene(9, 9))
+    assert zoo.evaluate(run, unseen, **change)["samples"] >= 1
+
+
+def test_max_frames_moves_no_frame_to_another_segment(tmp_path):
+    video = write_video(tmp_path / "video.mp4", scene(0, 24))
+
+    def starts(limit):
+        options = {"segment_frames": 7, "max_frames": limit, "val_fraction": 0, "scene_cuts": False}
+        clips = opened("frvsr", video, **options)[0]["train"]
+        return {frame: clip.start for clip in clips for frame in range(clip.start, clip.stop)}
+
+    whole = starts(0)
+    assert len(whole) == 24
+    for limit in range(3, 24):
+        assert starts(limit).items() <= whole.items() and len(starts(limit)) >= limit - 3

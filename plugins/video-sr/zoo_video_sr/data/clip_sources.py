@@ -1,13 +1,13 @@
 """Sources of the kind "video-clips"."""
 
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 from zoo import Facts, PackedStrings, Split, ZooError, tables
 from zoo_video_sr.clips import Clip, Reel
 from zoo_video_sr.data import made_up
 from zoo_video_sr.data.footage import FrameFiles
-from zoo_video_sr.data.segments import Take, make_splits
+from zoo_video_sr.data.segments import Take, cuts_of, make_splits, refuse_other_cuts
 from zoo_video_sr.data.source import FootageSource
 
 _SHORTEST_SCENE = 3
@@ -20,7 +20,15 @@ class Videos(FootageSource):
     def sample(cls, folder: Path) -> Path:
         return made_up.write_videos(folder)
 
+    def facts(self) -> Facts:
+        return {"cuts": list(cuts_of(self._takes, self.options))}
+
     def splits(self, facts: Facts) -> dict[str, Split]:
+        refuse_other_cuts(self._takes, self.options, facts.get("cuts", ()))
+        return make_splits(self._takes, self.options, by_frame=False)
+
+    @cached_property
+    def _takes(self) -> list[Take]:
         takes = []
         for name, survey in self.surveyed():
             for scene in survey.scenes:
@@ -35,7 +43,7 @@ class Videos(FootageSource):
                 f"{self.path} has no scene of {_SHORTEST_SCENE} frames or more. Give videos, or folders of "
                 "numbered frames of one size. If motion was taken for cuts, use --set scene_cuts=false."
             )
-        return make_splits(takes, self.options, by_frame=False)
+        return takes
 
 
 def _clip(reel: Reel, frames: range, scene: range, name: str) -> Clip:

@@ -1,5 +1,6 @@
 """Scenes cut into segments, which share no frame. They are what is held out for validation."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo import PackedStrings, Split
+from zoo import PackedStrings, Split, ZooError
 from zoo_video_sr.clips import Clip, Pair
 from zoo_video_sr.data.finding import splits_of
 from zoo_video_sr.data.survey import CachedReel
@@ -44,24 +45,60 @@ class _Samples:
         return take.sample(range(start, stop), scene, f"{take.name}:{scene.start}-{scene[-1]}")
 
 
-def segments(scene: range, length: int) -> list[range]:
-    """A short remainder joins the segment before it."""
+def segments(scene: range, length: int, cut_short: bool = False) -> list[range]:
+    """A short remainder joins the segment before it.
+
+    Not where `max_frames` has cut the scene short: in the whole video those frames may be on the other side.
+    """
     count = max(int(len(scene) / length + 0.5), 1)
     if len(scene) - (count - 1) * length < 3:
         count = max(count - 1, 1)
-    edges = [*scene[::length][:count], scene.stop]
+    edges = [*scene[::length][:count], scene[: count * length].stop if cut_short else scene.stop]
     return [range(start, stop) for start, stop in pairwise(edges)]
+
+
+def _length(takes: Sequence[Take], options: FootageOptions) -> int:
+    total = sum(take.reel.footage.shape[0] for take in takes)
+    # Odd, so that an interpolated segment begins and ends with an input frame.
+    return options.segment_frames or min(_USUAL_FRAMES, max(total // _FEWEST_SEGMENTS, 5) | 1)
+
+
+def cuts_of(takes: Sequence[Take], options: FootageOptions) -> dict[str, Take]:
+    """The takes for training, each by a checksum and the settings that cut it. A model keeps these keys."""
+    settings = f"segment_frames={_length(takes, options)} scene_cuts={str(options.scene_cuts).lower()}"
+    splits = splits_of([take.name for take in takes])
+    return {
+        f"{_checksum(t)} {settings}": t for t, split in zip(takes, splits, strict=True) if split == "train"
+    }
+
+
+def refuse_other_cuts(takes: Sequence[Take], options: FootageOptions, trained: Sequence[str]) -> None:
+    """A model knows its training data by segment, so other segments would mix it with what was held out."""
+    if "val" in splits_of([take.name for take in takes]):
+        return
+    known, settings = set(trained), {checksum: rest for checksum, *rest in map(str.split, trained)}
+    for cut, take in cuts_of(takes, options).items():
+        if cut not in known and (before := settings.get(cut.split()[0])):
+            raise ZooError(
+                f"The model was trained on parts of {take.name}, which is now cut into other segments, so "
+                "its training frames would be scored too. Give other footage, or use "
+                f"--set {' --set '.join(before)}."
+            )
+
+
+def _checksum(take: Take) -> str:
+    footage = take.reel.footage
+    return f"{zlib.crc32(repr((footage.shape, footage.files[0].stat().st_size)).encode()):08x}"
 
 
 def make_splits(takes: Sequence[Take], options: FootageOptions, by_frame: bool) -> dict[str, Split]:
     """A sample is a segment, or with `by_frame` one of its frames."""
-    total = sum(take.reel.footage.shape[0] for take in takes)
-    # Odd, so that an interpolated segment begins and ends with an input frame.
-    length = options.segment_frames or min(_USUAL_FRAMES, max(total // _FEWEST_SEGMENTS, 5) | 1)
+    length = _length(takes, options)
     parts: dict[str, list[_Part]] = defaultdict(list)
     for number, (take, split) in enumerate(zip(takes, splits_of([t.name for t in takes]), strict=True)):
         for scene_number, scene in enumerate(take.scenes):
-            parts[split] += [(number, scene_number, segment) for segment in segments(scene, length)]
+            cut_short = not by_frame and scene.stop == take.reel.shape[0] < take.reel.footage.shape[0]
+            parts[split] += [(number, scene_number, span) for span in segments(scene, length, cut_short)]
     if options.cached_only and (cached := [p for p in parts["train"] if takes[p[0]].reel.holds(p[2])]):
         # In a split of their own, training passes over the others, and `zoo eval` still scores them.
         chosen = set(cached)
