@@ -108,6 +108,11 @@ def assemble(
             splits |= {"train": subset(whole, (~held).nonzero()[0]), "val": subset(whole, held.nonzero()[0])}
         assembly.parts.append(splits)
         assembly.automatic.append(automatic)
+    if facts is None and (train := assembly.splits.get("train")):
+        measure = task_class(resolved).measure
+        assembly.facts = assembly.facts | on_rank_zero(
+            lambda: measure(resolved.options, assembly.facts, train)
+        )
     return assembly
 
 

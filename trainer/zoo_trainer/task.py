@@ -13,6 +13,7 @@ from zoo_trainer.errors import ZooError
 from zoo_trainer.graph import Graph
 from zoo_trainer.metric import Metric
 from zoo_trainer.options import Moment, TrainerOptions
+from zoo_trainer.split import Split
 from zoo_trainer.weights.source import Weights
 
 # What the data says, as JSON: {"classes": [...]}, {"symbols": [...]}, {"bands": 4}.
@@ -106,6 +107,14 @@ class Task(nn.Module):
         # Plain dicts, filled by the trainer, so that nothing in them counts as the task's weights.
         self.criterion: dict[str, Any] = {}
         self.helper: dict[str, nn.Module] = {}
+
+    @classmethod
+    def measure(cls, options: Any, facts: Facts, train: Split) -> Facts:
+        """More facts, which only the training samples may decide, such as the statistics of bands.
+
+        A new run or a fine-tuning asks once, after its split. A resume and `eval` use the stored answer.
+        """
+        return {}
 
     @classmethod
     def settle(cls, options: Any, facts: Facts) -> Mapping[str, Any]:
