@@ -1,0 +1,54 @@
+"""Action recognition: R3D, R(2+1)D, CSN and TSM, and G-Blend for sound with pictures."""
+
+from zoo import Model
+from zoo_action import recipes
+from zoo_action.options import INHERITED, ActionOptions, BlendOptions
+
+_KINETICS = {"classes": [str(number) for number in range(400)]}
+_SUMMARIES = {
+    "r3d": "R3D-{} video classifier, a ResNet of 3D convolutions",
+    "r2plus1d": "R(2+1)D-{} video classifier, which convolves space and time in turn",
+    "ir-csn": "ir-CSN-{} video classifier, with depthwise 3D convolutions",
+    "ip-csn": "ip-CSN-{} video classifier, which mixes channels before each depthwise convolution",
+    "tsm": "TSM video classifier: a 2D ResNet-{} that shifts channels between frames",
+}
+
+
+def _classifier(net: str, depth: int) -> Model:
+    return Model(
+        f"tsm-resnet{depth}" if net == "tsm" else f"{net}-{depth}",
+        _SUMMARIES[net].format(depth),
+        "zoo_action.task:ClipClassifier",
+        api=1,
+        data="video-folders",
+        options=ActionOptions,
+        defaults=recipes.defaults(net, depth),
+        recipes=recipes.recipes(net, depth),
+        finetune=recipes.FINETUNE | {"head_fit": True},
+        check=recipes.CHECK,
+        inherits=INHERITED,
+        facts=_KINETICS,
+    )
+
+
+R3D_18, R3D_34, R3D_50 = (_classifier("r3d", depth) for depth in (18, 34, 50))
+R2PLUS1D_18, R2PLUS1D_34, R2PLUS1D_50, R2PLUS1D_101, R2PLUS1D_152 = (
+    _classifier("r2plus1d", depth) for depth in (18, 34, 50, 101, 152)
+)
+IR_CSN_50, IR_CSN_101, IR_CSN_152 = (_classifier("ir-csn", depth) for depth in (50, 101, 152))
+IP_CSN_50, IP_CSN_101, IP_CSN_152 = (_classifier("ip-csn", depth) for depth in (50, 101, 152))
+TSM_RESNET18, TSM_RESNET50 = (_classifier("tsm", depth) for depth in (18, 50))
+GBLEND = Model(
+    "gblend",
+    "G-Blend video classifier, which hears as well as sees",
+    "zoo_action.gblend:GBlend",
+    api=1,
+    data="video-folders",
+    options=BlendOptions,
+    defaults=recipes.defaults("r3d", 18) | {"head_fit": False},
+    recipes=recipes.blend_recipes(),
+    finetune=recipes.FINETUNE,
+    check=recipes.BLEND_CHECK,
+    inherits=(*INHERITED, "net", "depth"),
+    facts=_KINETICS,
+)

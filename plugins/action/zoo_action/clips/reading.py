@@ -1,0 +1,95 @@
+"""Reading frames and sound, and remembering those of the videos that come up again."""
+
+import os
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo import SampleError
+from zoo_action.clips.footage import Clip, Film, Footage, open_footage
+from zoo_action.clips.log_mel import BANDS, HOP, RATE, mel_power
+
+_HEARD_WHOLE = 15  # seconds; of longer videos, only a clip's own span is decoded
+_BYTES_PER_FRAME, _BYTES_PER_VIDEO = 100, 4000  # of an index, or of a folder's names
+_LARGEST_SHARE = 0.125  # of the memory, for one video
+
+
+class Memory:
+    """A budget of bytes. Nothing is dropped: with epochs in turn, it would go before its next use."""
+
+    def __init__(self, megabytes: float) -> None:
+        self.megabytes = megabytes
+        self._free = megabytes * 2**20
+        self._readers: dict[Hashable, Reader] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memory, (self.megabytes,)
+
+    def claim(self, size: int) -> bool:
+        if fits := size <= min(self._free, self.megabytes * 2**20 * _LARGEST_SHARE):
+            self._free -= size
+        return fits
+
+    def open(self, clip: Clip) -> "Reader":
+        key = _identity(clip)
+        if key in self._readers:
+            return self._readers[key]
+        reader = Reader(open_footage(clip), self)
+        if key and self.claim(_BYTES_PER_VIDEO + _BYTES_PER_FRAME * reader.footage.length):
+            self._readers[key], reader.is_kept = reader, True
+        return reader
+
+
+def _identity(clip: Clip) -> Hashable:
+    """A file that is written anew is another one. None for what cannot be known again."""
+    if isinstance(clip.source, str):
+        with suppress(OSError):
+            status = os.stat(clip.source)
+            return clip.source, clip.span, status.st_mtime_ns, status.st_size
+    return None
+
+
+@dataclass
+class Reader:
+    """What it gives never depends on what it remembers."""
+
+    footage: Footage
+    memory: Memory
+    is_kept: bool = False
+    _visits: dict[int, int] = field(default_factory=dict)
+    _frames: dict[int, dict[int, np.ndarray]] = field(default_factory=dict)
+    _power: Tensor | None = None
+
+    def frames(self, indexes: list[int], short_side: int, training: bool) -> dict[int, np.ndarray]:
+        """Testing asks for the same frames each time. Training comes to all, so it decodes them at once."""
+        size, known = self.footage.size_at(short_side), self._frames.setdefault(short_side, {})
+        frame_bytes = 3 * size[0] * size[1]
+        self._visits[short_side] = visits = self._visits.get(short_side, 0) + training
+        if training and visits == 2 and self.memory.claim(frame_bytes * self.footage.length):
+            with suppress(SampleError):  # a damaged frame spoils only the clips that take it
+                known |= enumerate(self.footage.read(list(range(self.footage.length)), size))
+        missing = sorted(set(indexes) - known.keys())
+        fresh = dict(zip(missing, self.footage.read(missing, size), strict=True)) if missing else {}
+        if not training and self.is_kept and self.memory.claim(frame_bytes * len(fresh)):
+            known |= fresh
+        return {index: known[index] if index in known else fresh[index] for index in indexes}
+
+    def mel_power(self, first: int, last: int) -> Tensor:
+        """(steps, bands) for the time that these frames take; zeros where there is no sound."""
+        film = self.footage
+        if not isinstance(film, Film) or not film.has_sound:
+            return torch.zeros(1, BANDS)
+        start, stop = film.time_of(first), film.time_of(last + 1)
+        origin, end = film.time_of(0), film.time_of(film.length)
+        if end - origin > _HEARD_WHOLE:
+            return mel_power(film.video.sound(RATE, start, stop))
+        power = mel_power(film.video.sound(RATE, origin, end)) if self._power is None else self._power
+        if self._power is None and self.is_kept and self.memory.claim(power.nbytes):
+            self._power = power
+        begin, finish = (int((time - origin) * RATE / HOP) for time in (start, stop))
+        return power[begin : max(finish, begin + 1)]

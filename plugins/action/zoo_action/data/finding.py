@@ -1,0 +1,74 @@
+"""Finding the videos and frame folders below a folder, all of them or by a listed name."""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from unicodedata import normalize
+
+from zoo import ZooError, listing, video
+from zoo.files import SPLIT_NAMES, walk
+from zoo_action.clips.footage import is_frame
+
+Ignore = Callable[[str, str], object]
+
+
+def is_video(name: str) -> bool:
+    return name.lower().endswith(video.SUFFIXES)
+
+
+def find_clips(folder: Path, ignore: Ignore = lambda reason, name: None) -> Iterator[str]:
+    """Relative names. A frame folder holds images, but no video and no folder; its name ends in a slash."""
+    for prefix, folders, files in walk(folder, ignore):
+        if not folders and not any(map(is_video, files)) and any(map(is_frame, files)):
+            yield prefix or "./"
+            continue
+        for name in files:
+            if is_video(name):
+                yield prefix + name
+            else:
+                ignore("files of other kinds, ignored", prefix + name)
+
+
+class Locator:
+    """Lists name their videos in many ways: with or without folders and suffix, in any letter case."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def find(self, name: str, hints: list[str], split: str, place: str) -> str | None:
+        """The name from `root`. Among namesakes, the one in a folder of this split or of a hint's name."""
+        name = name.replace("\\", "/").rstrip("/")
+        if os.path.isfile(self.root / name):
+            return os.path.normpath(name).replace(os.sep, "/")
+        parts = [part for part in _key(name).split("/") if part not in ("", ".")]
+        found = [c for c in self._by_stem.get(parts[-1] if parts else "", ()) if _agrees(c, parts, split)]
+        if not found and os.path.isdir(self.root / name) and parts:
+            return name
+        for telling in ({_key(hint) for hint in hints}, {k for k, v in SPLIT_NAMES.items() if v == split}):
+            found = [clip for clip in found if telling.intersection(_key(clip).split("/")[:-1])] or found
+        if len(found) > 1:
+            raise ZooError(
+                f"{place}: '{name}' could be {listing(found, 3)}. List its whole path, or set video_root."
+            )
+        return found[0] if found else None
+
+    @functools.cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        clips = defaultdict(list)
+        for clip in (name.rstrip("/") for name in find_clips(self.root)):
+            clips[_key(clip).rpartition("/")[2]].append(clip)
+        return clips
+
+
+def _key(name: str) -> str:
+    return normalize("NFC", os.path.splitext(name)[0] if is_video(name) else name).casefold()
+
+
+def _agrees(clip: str, parts: list[str], split: str) -> bool:
+    """Whether one path ends with the other. A clip in another split's folder is only a namesake."""
+    own = _key(clip).split("/")
+    unlisted = {SPLIT_NAMES[part] for part in own[: -len(parts)] if part in SPLIT_NAMES}
+    ends_alike = all(a == b for a, b in zip(reversed(own), reversed(parts), strict=False))
+    return ends_alike and not (split and unlisted and split not in unlisted)

@@ -1,0 +1,174 @@
+"""What the sources share: facts and splits from a list of entries, the sample, and prediction."""
+
+import functools
+import logging
+import os
+import re
+import zlib
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from zoo import DataSource, Facts, PackedStrings, SampleError, Split, Text, ZooError, images, listing, video
+from zoo.files import natural_key
+from zoo_action.clips.footage import WHOLE, Clip, Span
+from zoo_action.data.finding import find_clips
+from zoo_action.data.made_up import write_squares
+
+if TYPE_CHECKING:
+    from zoo import Job
+
+log = logging.getLogger("zoo")
+
+_VIDEOS_CHECKED = 32
+_FINGERPRINT_BYTES = 1 << 16
+_UCF_SCENE = re.compile(r"(v_\w+_g\d+)_c\d+")  # UCF101's clips of one recording
+
+
+@dataclass(slots=True)
+class Entry:
+    file: str  # from the source's root
+    labels: tuple[str, ...]
+    split: str = "train"
+    span: Span = WHOLE
+    group: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.file if self.span == WHOLE else f"{self.file} [{self.span}]"
+
+
+class Clips:
+    """The raw samples of a split, packed."""
+
+    def __init__(self, root: Path, entries: list[Entry], numbers: dict[str, int], multi_label: bool) -> None:
+        self.files = PackedStrings(os.path.join(root, entry.file) for entry in entries)
+        self.labels = np.array([numbers[label] for entry in entries for label in entry.labels], np.int64)
+        self._ends = np.cumsum([0, *(len(entry.labels) for entry in entries)])
+        self._names = PackedStrings(entry.group or entry.file for entry in entries)
+        self._spans = np.array([astuple(entry.span) for entry in entries], np.float64)
+        self._multi_label = multi_label
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: int) -> tuple[Clip, Any]:
+        clip = Clip(self.files[index], Span(*self._spans[index].tolist()), self._names[index])
+        labels = self.labels[self._ends[index] : self._ends[index + 1]].tolist()
+        return clip, labels if self._multi_label else labels[0]
+
+
+class ClipSource(DataSource):
+    demo_summary = "made-up clips of a square that moves left or right"
+
+    @property
+    def root(self) -> Path:
+        return self.path
+
+    def read_entries(self) -> list[Entry]:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def entries(self) -> list[Entry]:
+        return self.read_entries()
+
+    def facts(self) -> Facts:
+        classes = sorted({label for entry in self.entries for label in entry.labels})
+        if all(name.isdecimal() for name in classes):
+            classes.sort(key=natural_key)
+        files = list(dict.fromkeys(entry.file for entry in self.entries))
+        checked = [_has_sound(self.root / file) for file in files[:: -(-len(files) // _VIDEOS_CHECKED) or 1]]
+        return {
+            "classes": classes,
+            "multi_label": any(len(entry.labels) != 1 for entry in self.entries),
+            "videos_checked": len(checked) - checked.count(None),
+            "videos_without_sound": checked.count(False),
+        }
+
+    def splits(self, facts: Facts) -> dict[str, Split]:
+        numbers = {name: number for number, name in enumerate(facts["classes"])}
+        multi_label = bool(facts.get("multi_label"))
+        if not multi_label and (odd := [entry.name for entry in self.entries if len(entry.labels) != 1]):
+            raise ZooError(
+                f"The model gives each video one class, but {listing(odd, 3)} in {self.path} have more or "
+                "none. Train a model on this data with `zoo finetune`."
+            )
+        splits = {}
+        for name in dict.fromkeys(entry.split for entry in self.entries):
+            entries = [entry for entry in self.entries if entry.split == name]
+            clips = Clips(self.root, entries, numbers, multi_label)
+            splits[name] = Split(
+                clips,
+                names=PackedStrings(entry.name for entry in entries),
+                labels=None if multi_label else clips.labels,
+                files=clips.files,
+                stamps=np.array([zlib.crc32(ascii((e.span, e.labels)).encode()) for e in entries], np.uint32),
+                groups=functools.partial(self._groups, name),
+            )
+        return splits
+
+    def _groups(self, split: str) -> list[Hashable]:
+        return [e.group or _recording(self.root / e.file) for e in self.entries if e.split == split]
+
+    @classmethod
+    def sample(cls, folder: Path) -> Path:
+        return write_squares(folder, per_class=12)
+
+    @classmethod
+    def sample_inputs(cls, path: Path) -> list[Any]:
+        return [path / name for name in find_clips(path)][:2]
+
+    @classmethod
+    def predict(cls, items: Sequence[Any], job: "Job") -> Iterator[dict[str, Any]]:
+        """A folder is one clip if it holds frames, and otherwise stands for the clips below it."""
+        clips: list[Any] = []
+        for item in items:
+            found = (
+                [item / n for n in find_clips(item)] if isinstance(item, Path) and item.is_dir() else [item]
+            )
+            if not found:
+                raise ZooError(f"{item} holds no video and no folder of frames. Check the path.")
+            clips += found
+        return job.predict_each(clips, cls.read_input, cls.write_output)
+
+    @classmethod
+    def read_input(cls, item: Any, job: "Job") -> tuple[Clip, None]:
+        if isinstance(item, Text):
+            raise ZooError("This model takes videos or folders of frames, not --text.")
+        if not isinstance(item, Path):
+            return Clip(np.asarray(item)), None
+        if item.is_file() and images.is_image_name(item.name) and item.suffix.lower() != ".gif":
+            raise SampleError(f"{item} is one picture. Give a video, or the folder of a clip's frames.")
+        if len(getattr(job.task, "takes", ())) > 1 and _has_sound(item) is False:
+            log.warning(f"{item} has no sound, so the model hears silence.")
+        return Clip(str(item)), None
+
+    @classmethod
+    def write_output(cls, output: Any, item: Any, job: "Job") -> dict[str, Any]:
+        order = output.argsort(descending=True, stable=True).tolist()
+        ranked = [{"label": job.facts["classes"][index], "score": output[index].item()} for index in order]
+        fields = dict(ranked[0])
+        if job.facts.get("multi_label"):
+            present = [guess for guess in ranked if guess["score"] >= job.data_options.threshold]
+            fields |= {f"{key}s": [guess[key] for guess in present] for key in ("label", "score")}
+        return fields | {"top": ranked[: job.data_options.top_k]}
+
+
+def _has_sound(path: Path) -> bool | None:
+    """None for a video that does not open, which is named when it is read."""
+    with suppress(SampleError):
+        return not path.is_dir() and video.Video(path).has_sound
+    return None
+
+
+def _recording(path: Path) -> Hashable:
+    """Equal for the parts of one file, for its copies, and for clips that are named as one scene."""
+    if scene := _UCF_SCENE.fullmatch(path.stem):
+        return scene[1]
+    with suppress(OSError), path.open("rb") as file:
+        return path.stat().st_size, zlib.crc32(file.read(_FINGERPRINT_BYTES))
+    return path

@@ -1,0 +1,40 @@
+"""What a run shows of its inputs and guesses."""
+
+from collections.abc import Sequence
+
+import torch
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+_SIDE, _CAPTION = 128, 28
+_FLOW_GAIN, _LOG_MEL_GAIN = 24, 9  # grey levels for a pixel of flow, and for a unit of the logarithm
+
+
+def as_colours(clips: Tensor) -> Tensor:
+    """uint8 RGB for clips (..., channels). Flow shows u as red and v as green, around grey."""
+    if clips.dtype == torch.uint8:
+        return clips
+    flow = 128 + _FLOW_GAIN * clips[..., :2]
+    return torch.cat([flow, torch.full_like(flow[..., :1], 128)], -1).clamp(0, 255).byte()
+
+
+def as_spectrograms(sounds: Tensor) -> Tensor:
+    """Clips of one frame for sounds (N, 1, steps, bands), with time to the right and pitch upwards."""
+    levels = (sounds * _LOG_MEL_GAIN).clamp(0, 255).byte().transpose(2, 3).flip(2)
+    return levels[..., None].expand(-1, -1, -1, -1, 3)
+
+
+def film_strip(clips: Tensor, truths: Sequence[str], guesses: Sequence[str]) -> list[Image.Image]:
+    """The frames of a film that plays uint8 clips (N, frames, height, width, 3) side by side."""
+    strip = []
+    for moment in clips.cpu().transpose(0, 1):
+        sheet = Image.new("RGB", (_SIDE * len(clips), _SIDE + _CAPTION))
+        for at, (frame, truth, guess) in enumerate(zip(moment, truths, guesses, strict=True)):
+            tile = Image.new("RGB", (_SIDE, _SIDE + _CAPTION), "white")
+            tile.paste(Image.fromarray(frame.numpy()).resize((_SIDE - 2, _SIDE - 2)), (1, 1))
+            pen = ImageDraw.Draw(tile)
+            pen.text((2, _SIDE), truth, "black")
+            pen.text((2, _SIDE + _CAPTION // 2), guess, "green" if guess == truth else "red")
+            sheet.paste(tile, (at * _SIDE, 0))
+        strip.append(sheet)
+    return strip

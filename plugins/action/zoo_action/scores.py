@@ -1,0 +1,49 @@
+"""Scores of whole videos, from the logits (videos, views, classes) of their clips and crops."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from zoo import Metric
+from zoo.metrics import Classification, Means, MultiLabel
+from zoo_action.options import ActionOptions
+
+Logits = Mapping[str, Tensor]  # by head; the one that predicts is "logits"
+
+
+def video_logits(logits: Tensor, multi_label: bool) -> Tensor:
+    """Logits of the views' mean probabilities."""
+    if multi_label:
+        return F.logsigmoid(logits).logsumexp(1) - F.logsigmoid(-logits).logsumexp(1)
+    return logits.log_softmax(2).logsumexp(1)
+
+
+class _OneLabel(Classification):
+    def update(self, output: Any, batch: Any, names: Sequence[str]) -> None:
+        super().update(video_logits(output["logits"], multi_label=False), batch, names)
+
+
+class _SeveralLabels(MultiLabel):
+    def update(self, output: Any, batch: Any, names: Sequence[str]) -> None:
+        super().update(video_logits(output["logits"], multi_label=True), batch, names)
+
+
+def _other_accuracies(output: Logits, batch: Any) -> dict[str, Tensor]:
+    scores = {"clip_top1": output["logits"].argmax(2) == batch[1][:, None]}
+    for name, logits in output.items():
+        if name != "logits":
+            scores[name.replace("logits", "top1")] = video_logits(logits, False).argmax(1) == batch[1]
+    return scores
+
+
+def metrics(classes: Sequence[str], multi_label: bool, options: ActionOptions) -> list[Metric]:
+    videos = _SeveralLabels(classes) if multi_label else _OneLabel(classes)
+    side = options.image_size if options.test_crops == 1 else options.short_side
+    crops = "" if options.input == "audio" else f" x {options.test_crops} crops of {side} px"
+    videos.protocol = (
+        f"A video's scores are the mean over {options.test_clips} clips{crops}, "
+        f"each of {options.frames} frames ({options.sampling})."
+    )
+    return [videos] if multi_label else [videos, Means(_other_accuracies)]
