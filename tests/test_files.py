@@ -3,7 +3,7 @@
 import pytest
 
 from zoo import ZooError
-from zoo.files import find_files, natural_key, walk
+from zoo.files import find_files, name_key, natural_key, walk, writing
 from zoo_trainer.run_folder import RunFolder
 
 
@@ -52,3 +52,18 @@ def test_a_folder_that_cannot_be_listed_is_named(tmp_path):
 def test_numbers_in_names_sort_by_value():
     names = ["2.png", "10.png", "f1_9.png", "f1_010.png", "f2²", "f10"]
     assert sorted(set(names), key=natural_key) == names
+
+
+def test_names_match_in_any_case_and_however_accents_are_stored():
+    assert name_key("CAFE\u0301.jpg") == name_key("caf\u00e9.JPG") != name_key("cafe.jpg")
+
+
+def test_a_file_appears_whole_or_not_at_all(tmp_path):
+    path = tmp_path / "out.png"
+    with writing(path) as partial:
+        partial.write_text("whole")
+        assert partial.suffix == ".png" and not path.exists()
+    with pytest.raises(ZooError, match=r"out\.png: No space left\. Choose another"), writing(path) as partial:
+        partial.write_text("half")
+        raise OSError(28, "No space left")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["whole"]

@@ -11,13 +11,16 @@ _HOMES = {
     "zoo.data": ["DataSource", "Text"],
     "zoo.data_check": ["check_data"],
     "zoo.describe": ["info", "list_models"],
+    "zoo.exporting": ["export"],
     "zoo.inference": ["Predictor", "evaluate", "load", "predict"],
+    "zoo.inspection": ["features"],
     "zoo.options": ["DataOptions", "Options"],
     "zoo.packed": ["PackedStrings"],
     "zoo.prediction": ["Job"],
     "zoo.records": ["API_VERSION", "Data", "Hook", "Loss", "Model"],
     "zoo.reporting": ["report"],
     "zoo.samples": ["Audio"],
+    "zoo.slimming.command": ["slim"],
     "zoo.training": ["Run", "finetune", "resume", "train"],
     "zoo_trainer.errors": ["Interrupted", "SampleError", "ZooError", "listing", "suggest"],
     "zoo_trainer.events": ["RunInfo", "StepInfo", "Tracker"],
@@ -34,6 +37,7 @@ PUBLIC_MODULES = (
     "downloads",
     "files",
     "images",
+    "labels",
     "limits",
     "losses",
     "metrics",
@@ -50,10 +54,12 @@ if TYPE_CHECKING:
     from zoo.data_check import check_data as check_data
     from zoo.describe import info as info
     from zoo.describe import list_models as list_models
+    from zoo.exporting import export as export
     from zoo.inference import Predictor as Predictor
     from zoo.inference import evaluate as evaluate
     from zoo.inference import load as load
     from zoo.inference import predict as predict
+    from zoo.inspection import features as features
     from zoo.options import DataOptions as DataOptions
     from zoo.options import Options as Options
     from zoo.packed import PackedStrings as PackedStrings
@@ -65,6 +71,7 @@ if TYPE_CHECKING:
     from zoo.records import Model as Model
     from zoo.reporting import report as report
     from zoo.samples import Audio as Audio
+    from zoo.slimming.command import slim as slim
     from zoo.training import Run as Run
     from zoo.training import finetune as finetune
     from zoo.training import resume as resume

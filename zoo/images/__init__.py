@@ -4,12 +4,14 @@ from zoo.images.duplicates import near_duplicate_groups
 from zoo.images.finding import SUFFIXES, is_image_name
 from zoo.images.fonts import font_for
 from zoo.images.reading import Encoded, Source, read_image, upright_size
+from zoo.images.sheets import contact_sheet
 from zoo.images.tensors import to_image, to_tensor
 
 __all__ = [
     "SUFFIXES",
     "Encoded",
     "Source",
+    "contact_sheet",
     "font_for",
     "is_image_name",
     "near_duplicate_groups",

@@ -11,12 +11,12 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo import Facts, Metric, Task, Weights, ZooError
-from zoo.images import to_image
+from zoo import Facts, Graph, Metric, Task, Weights, ZooError
+from zoo.images import contact_sheet, to_image
 from zoo.losses import BinaryCrossEntropy, CrossEntropy
 from zoo.metrics import Classification, MultiLabel
 from zoo_classification import network, published
-from zoo_classification.contact_sheet import contact_sheet
+from zoo_classification.export import classifier_graph
 from zoo_classification.options import ClassifierOptions
 from zoo_classification.recognition import with_timm_names
 from zoo_classification.transforms import Preparation, mix
@@ -135,6 +135,9 @@ class Classifier(Task):
         preparation = self.transform(training=False)
         pictures = [to_image(image * preparation.std + preparation.mean) for image in images.float().cpu()]
         return {"predictions": contact_sheet(pictures, self._captions(targets), self._captions(guesses))}
+
+    def graph(self) -> Graph:
+        return classifier_graph(self.net, self.transform(training=False), self.multi_label)
 
     @classmethod
     def interpret(cls, weights: Weights) -> Weights:

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from zoo import DataSource, Facts, Job, PackedStrings, Split, Text, ZooError, listing, suggest
-from zoo.files import SPLIT_NAMES, find_files, walk
+from zoo.files import SPLIT_NAMES, find_files, walk, writing
 from zoo.images import SUFFIXES, is_image_name
 from zoo_cyclegan.pictures import A, B, Sample, as_picture
 
@@ -184,8 +184,6 @@ def _read(domain: int, item: Any, job: Job) -> Sample:
 
 def _write(direction: str, pixels: Any, item: Any, job: Job) -> dict[str, Any]:
     path = job.output_path(item, f"-{direction}.png")
-    try:
-        as_picture(pixels).save(path, compress_level=3)
-    except OSError as error:
-        raise ZooError(f"Cannot write {path}: {error.strerror or error}. Choose another --out.") from error
+    with writing(path) as file:
+        as_picture(pixels).save(file, compress_level=3)
     return {"direction": direction, "output": str(path)}

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from zoo import SampleError, Text, ZooError, listing, video
+from zoo.files import writing
 from zoo.images import read_image
 from zoo_detection.drawing import draw_detections
 from zoo_detection.scenes import Detections, Scene
@@ -48,7 +49,8 @@ def _write_image(found: Detections, item: Any, job: "Job") -> dict[str, Any]:
     if job.out:
         is_jpeg = isinstance(item, Path) and item.suffix.lower() in (".jpg", ".jpeg", ".heic")
         path = job.output_path(item, ".jpg" if is_jpeg else ".png")
-        draw_detections(read_image(item), found, job.facts["classes"]).save(path, quality=92)
+        with writing(path) as file:
+            draw_detections(read_image(item), found, job.facts["classes"]).save(file, quality=92)
         fields["output"] = str(path)
     return fields
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
@@ -12,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo import SampleError, cache_folder
+from zoo import SampleError, ZooError, cache_folder
+from zoo.files import writing
 from zoo_speech import audio
 from zoo_speech.audio import Clip
 from zoo_speech.features import Features
@@ -80,11 +80,6 @@ def _cached(clip: Clip, settings: tuple[object, ...], compute: Callable[[], np.n
     with suppress(OSError, ValueError, EOFError):  # not there yet, or cut short
         return torch.from_numpy(np.load(path))
     values = np.ascontiguousarray(compute())
-    scratch = path.with_name(f".{uuid.uuid4().hex}.npy")
-    with suppress(OSError):  # a full cache costs only time
-        try:
-            np.save(scratch, values)
-            scratch.replace(path)
-        finally:
-            scratch.unlink(missing_ok=True)
+    with suppress(ZooError), writing(path) as file:  # a full cache costs only time
+        np.save(file, values)
     return torch.from_numpy(values)

@@ -10,8 +10,9 @@ import numpy as np
 import soundfile
 import soxr
 
-from zoo import Audio, SampleError, ZooError
+from zoo import Audio, SampleError
 from zoo.audio import to_mono
+from zoo.files import writing
 from zoo.limits import Limit
 
 SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aiff", ".aif")
@@ -92,8 +93,6 @@ def unclipped(audio: Audio) -> Audio:
 
 def write(path: Path, audio: Audio) -> dict[str, str | float]:
     """Writes 16-bit WAV, and returns the fields of a prediction's record."""
-    try:
-        path.write_bytes(unclipped(audio).as_wav())
-    except OSError as error:
-        raise ZooError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
+    with writing(path) as file:
+        file.write_bytes(unclipped(audio).as_wav())
     return {"output": str(path), "seconds": round(len(audio.waveform) / audio.rate, 3)}

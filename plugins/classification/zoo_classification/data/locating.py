@@ -2,12 +2,11 @@
 
 import os
 import posixpath
-import unicodedata
 from functools import cached_property
 from pathlib import Path
 
 from zoo import ZooError, listing
-from zoo.files import find_files
+from zoo.files import find_files, name_key
 from zoo.images import SUFFIXES, is_image_name
 from zoo_classification.data.layout import split_of
 from zoo_classification.data.parts import is_number
@@ -55,7 +54,7 @@ class ImageLocator:
     def _by_stem(self) -> dict[str, list[str]]:
         stems: dict[str, list[str]] = {}
         for name in self.names:
-            stems.setdefault(_stem(_folded(name.rpartition("/")[2])), []).append(name)
+            stems.setdefault(_stem(name_key(name.rpartition("/")[2])), []).append(name)
         return stems
 
     @cached_property
@@ -69,12 +68,8 @@ def folder_split(name: str) -> str:
     return next(filter(None, map(split_of, folders)), "")
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
-
-
 def _parts(path: str) -> list[str]:
-    return _folded(path).lstrip("/").split("/")
+    return name_key(path).lstrip("/").split("/")
 
 
 def _stem(name: str) -> str:
@@ -96,7 +91,7 @@ def _closest(found: list[str], wanted: list[str], split: str, hint: str) -> list
             min(len(parts), len(wanted)),
             wanted[-1] in (parts[-1], parts[-1].rpartition(".")[0]),
             folder_split(name) == (split or "train"),
-            _folded(hint) in parts[:-1],
+            name_key(hint) in parts[:-1],
             len(parts) == len(wanted),
         )
 

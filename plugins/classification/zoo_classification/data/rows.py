@@ -14,7 +14,7 @@ import numpy as np
 from zoo import PackedStrings, ZooError, listing
 from zoo.files import find_files
 from zoo.images import SUFFIXES
-from zoo_classification.data.label_cells import choose_separator, split_cell
+from zoo.labels import choose_separator, split_cell
 from zoo_classification.data.layout import SPLITS, holds_images, option_path
 from zoo_classification.data.locating import ImageLocator, folder_split
 from zoo_classification.data.parts import Labels, Part

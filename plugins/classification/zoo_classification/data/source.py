@@ -14,8 +14,9 @@ import numpy as np
 from PIL import Image
 
 from zoo import DataSource, PackedStrings, SampleError, Split, Text, ZooError, images, listing, suggest
+from zoo.labels import rank_classes, read_class_names
 from zoo_classification.data import examples
-from zoo_classification.data.class_names import find_class_names, read_class_names
+from zoo_classification.data.class_names import find_class_names
 from zoo_classification.data.grouping import groups_of
 from zoo_classification.data.layout import SPLITS, option_path, unwrap
 from zoo_classification.data.parts import LabelledImages, Part, in_order, is_number
@@ -162,16 +163,9 @@ class LabelledImageSource(DataSource):
 
     @classmethod
     def write_output(cls, output: Any, item: Any, job: "Job") -> dict[str, Any]:
-        classes, options = job.facts["classes"], job.data_options
-        scores, order = output.float().sort(descending=True, stable=True)
-        present = int((scores >= options.threshold).sum())
-        count = max(options.top_k, present)
-        names, scores = [classes[index] for index in order[:count].tolist()], scores[:count].tolist()
-        fields: dict[str, Any] = {"label": names[0], "score": scores[0]}
-        if job.facts.get("multi_label"):
-            fields |= {"labels": names[:present], "scores": scores[:present]}
-        top = [{"label": name, "score": score} for name, score in zip(names, scores, strict=True)]
-        return fields | {"top": top[: options.top_k]}
+        options = job.data_options
+        threshold = options.threshold if job.facts.get("multi_label") else None
+        return rank_classes(output, job.facts["classes"], options.top_k, threshold)
 
 
 def _usual_side(part: Part) -> int:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
@@ -11,7 +10,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from zoo import ZooError, listing
-from zoo.files import SPLIT_NAMES, walk
+from zoo.files import SPLIT_NAMES, name_key, walk
 from zoo.images import is_image_name
 
 _SPLITS = {**SPLIT_NAMES, "trainval": "train", "minival": "val"}
@@ -68,7 +67,7 @@ def glimpses(path: Path, *suffixes: str) -> Iterator[str]:
 def stem_key(name: str) -> str:
     """What is compared of a file name. Annotations often leave out the suffix, or have another."""
     name = name.rpartition("/")[2]
-    return _fold(name.rpartition(".")[0] if is_image_name(name) else name)
+    return name_key(name.rpartition(".")[0] if is_image_name(name) else name)
 
 
 class Files:
@@ -156,10 +155,10 @@ class Files:
             parts = path.split("/")
             folders = zip(parts[-2::-1], stated[-2::-1], strict=False)
             return (
-                len(list(takewhile(lambda pair: _fold(pair[0]) == _fold(pair[1]), folders))),
+                len(list(takewhile(lambda pair: name_key(pair[0]) == name_key(pair[1]), folders))),
                 bool(split) and self.folder_split(path) == split,
                 len({*parts[:-1]} & {*near, Path(origin).stem.rpartition("_")[2]}),
-                _fold(parts[-1]) == _fold(stated[-1]),
+                name_key(parts[-1]) == name_key(stated[-1]),
                 parts[-1] == stated[-1],
                 parts[:-1] == near,
                 any("image" in part.lower() for part in self.relative(path).split("/")[:-1]),  # not its mask
@@ -185,7 +184,3 @@ class Files:
             if folder in self._above_images and not _ANNOTATION_FOLDER.search(self.relative(folder)):
                 return f"{folder}/"
         return ""
-
-
-def _fold(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()

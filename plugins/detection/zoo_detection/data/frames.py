@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from zoo import ZooError, cache_folder, listing, video
-from zoo.files import natural_key
+from zoo.files import natural_key, writing
 from zoo_detection.data.files import Files
 
 
@@ -53,7 +53,6 @@ def _cut(file: str, frames: Sequence[int]) -> dict[int, str]:
     if absent := {frame for frame, path in paths.items() if not path.exists()}:
         for frame in clip.frames(min(absent), max(absent) + 1):
             if frame.index in absent:
-                partial = folder / f".{os.getpid()}.jpg"
-                Image.fromarray(frame.pixels).save(partial, quality=95)
-                partial.replace(paths[frame.index])
+                with writing(paths[frame.index], "Set ZOO_CACHE to a folder with room.") as partial:
+                    Image.fromarray(frame.pixels).save(partial, quality=95)
     return {frame: path.as_posix() for frame, path in paths.items()}

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from zoo import SampleError, ZooError, listing
-from zoo.files import SPLIT_NAMES, find_files, walk
+from zoo.files import SPLIT_NAMES, find_files, name_key, walk
 from zoo.tables import read_lines
 from zoo_speech import audio
 from zoo_speech.data import transcripts
@@ -152,8 +151,8 @@ class _Files:
 
     @staticmethod
     def _key(stem: str) -> str:
-        """Spreadsheets drop a number's leading zeros, and macOS decomposes accents."""
-        return stem.lstrip("0") if stem.isdigit() else unicodedata.normalize("NFC", stem).casefold()
+        """Spreadsheets drop a number's leading zeros."""
+        return stem.lstrip("0") if stem.isdigit() else name_key(stem)
 
     def find(self, clip: str, where: str) -> Path | None:
         asked = PurePosixPath(clip.replace("\\", "/"))

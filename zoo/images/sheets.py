@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw
 
-from zoo.images import font_for
+from zoo.images.fonts import font_for
 
 _TILE, _LINE, _COLUMNS = 128, 14, 6
 _RIGHT, _WRONG = "#1a7f37", "#cf222e"

@@ -1,0 +1,86 @@
+"""Class labels as users write them, and as a classifier's predictions give them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zoo.tables import read_lines, whole_number
+from zoo_trainer.errors import ZooError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+__all__ = ["choose_separator", "rank_classes", "read_class_names", "split_cell"]
+
+_BRACKETED = re.compile(r"\[(.*)\]")  # pandas writes a list as Python prints it
+
+
+def choose_separator(option: str, cells: set[str], plural: bool) -> str:
+    """The separator that `option` names or that the distinct `cells` show; "" if each is one label.
+
+    Commas and spaces also occur inside names, as in `tench, Tinca tinca`. They separate only where the pieces
+    are labels of other samples too, and spaces only in a column with a `plural` name.
+    """
+    if option != "auto":
+        return {"none": "", "space": " ", "tab": "\t"}.get(option, option)
+    if cells and all(map(_BRACKETED.fullmatch, cells)):
+        return ","
+    for separator in ";|":
+        if any(separator in cell.strip(separator) for cell in cells):
+            return separator
+    for separator in ", " if plural else ",":
+        pieces = [split_cell(cell, separator) for cell in cells]
+        uses = Counter(piece for labels in pieces for piece in labels)
+        compound = [labels for labels in pieces if len(labels) > 1]
+        shared = sum(all(uses[piece] > 1 for piece in labels) for labels in compound)
+        if shared > len(compound) / 2 and (separator == "," or any(piece in cells for piece in uses)):
+            return separator
+    return ""
+
+
+def split_cell(cell: str, separator: str) -> list[str]:
+    if bracketed := _BRACKETED.fullmatch(cell):
+        pieces = [piece.strip().strip("'\"") for piece in bracketed[1].split(separator)]
+    else:
+        pieces = [piece.strip() for piece in cell.split(separator)]
+    return list(dict.fromkeys(whole_number(piece) for piece in pieces if piece))
+
+
+def read_class_names(path: Path, used: set[int]) -> dict[int, str]:
+    """The name of each number. Lines that state none count from 0, or from 1 where `used` needs that."""
+    lines = [(line, text) for line, text in read_lines(path) if not text.startswith("#")]
+    numbered = [match for _, text in lines if (match := re.fullmatch(r"(\d+)[\s:,;]+(.+)", text))]
+    if len(numbered) == len(lines) == len({match[1] for match in numbered}):
+        names = {int(match[1]): match[2] for match in numbered}
+    else:
+        first = int(0 not in used and len(lines) in used)
+        # ImageNet's files follow each WordNet id with words, which are not unique.
+        names = {at: re.sub(r"^(n\d{8})\s.*", r"\1", text) for at, (_, text) in enumerate(lines, first)}
+        if len(used) > 1 and not first and 0 not in used and max(used) == len(lines) - 1 == len(used):
+            raise ZooError(
+                f"{path} has {len(lines)} names for the labels 1 to {len(used)}, so '{names[0]}' may be "
+                "a title or class 0. Remove the title, or start each line with its number."
+            )
+    for name, count in Counter(names.values()).items():
+        if count > 1:
+            raise ZooError(f"{path} names {count} classes '{name}'. Give each its own name.")
+    if unnamed := used - set(names):
+        raise ZooError(f"{path} has {len(names):,} names, and none for the label {max(unnamed)}. Add it.")
+    return names
+
+
+def rank_classes(
+    scores: "Tensor", classes: Sequence[str], top_k: int, threshold: float | None = None
+) -> dict[str, Any]:
+    """A prediction's `label`, `score` and `top`; with a `threshold`, also `labels` and `scores`."""
+    falling, order = scores.float().sort(descending=True, stable=True)
+    present = 0 if threshold is None else int((falling >= threshold).sum())
+    count = max(top_k, present)
+    names, values = [classes[index] for index in order[:count].tolist()], falling[:count].tolist()
+    fields: dict[str, Any] = {"label": names[0], "score": values[0]}
+    if threshold is not None:
+        fields |= {"labels": names[:present], "scores": values[:present]}
+    top = [{"label": name, "score": score} for name, score in zip(names, values, strict=True)]
+    return fields | {"top": top[:top_k]}
