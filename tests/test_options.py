@@ -81,6 +81,13 @@ def test_flags_beat_the_config_which_beats_the_recipe(tmp_path):
     assert {key: values[key] for key in expected} == expected
 
 
+def test_a_given_batch_size_replaces_an_earlier_budget(tmp_path):
+    assert resolve("resnet18", settings=["batch_budget=900", "batch_size=4"]).values["batch_budget"] == 900
+    (config := tmp_path / "config.toml").write_text("batch_budget = 900")
+    assert resolve("resnet18", config=config, options={"batch_size": 4}).values["batch_budget"] == 0
+    assert resolve("formulanet", options={"batch_size": 4}).values["batch_budget"] == 0
+
+
 def test_a_given_rate_is_not_scaled_unless_asked():
     assert resolve("resnet50", recipe="paper").options.lr_batch == 256
     assert resolve("resnet50", recipe="paper", options={"lr": 0.3}).options.lr_batch == 0

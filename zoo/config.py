@@ -129,11 +129,13 @@ def _apply(values: dict[str, Any], layer: Mapping[str, Any]) -> None:
 
 
 def _apply_given(values: dict[str, Any], layer: Mapping[str, Any]) -> None:
-    """What the user says holds as said: a length runs to its end, and a rate is not scaled."""
+    """What the user says holds as said: a length is reached, a rate is not scaled, a batch is counted."""
     if "epochs" in layer or "steps" in layer:
         values |= {"min_steps": 0, "patience": 0}
     if "lr" in layer:
         values["lr_batch"] = 0
+    if "batch_size" in layer:
+        values["batch_budget"] = 0
     _apply(values, layer)
 
 
@@ -164,7 +166,7 @@ def read_config(path: str | Path) -> tuple[str, dict[str, Any]]:
     """The model that a config file names, if any, and its options."""
     values = limits.read_toml(path)
     check_version(values.pop("format_version", FORMAT_VERSION), Path(path))
-    for key in values.keys() & {"data", "load"}:
+    for key in values.keys() & {"data", "load", "teacher"}:
         values[key] = _beside(Path(path), values[key])
     return str(values.pop("model", "")), values
 
@@ -219,6 +221,8 @@ def resolve(
         flags, given = given, checker.layer(content, f"{config}: ")
         if "lr" in flags:
             given.pop("lr_batch", None)
+        if "batch_size" in flags:
+            given.pop("batch_budget", None)
         if "epochs" in flags or "steps" in flags:
             given = {key: value for key, value in given.items() if key not in ("steps", "min_steps")}
         _merge(given, flags)
