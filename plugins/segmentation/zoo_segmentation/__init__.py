@@ -1,0 +1,115 @@
+"""Semantic segmentation for zoo: the records of the models, and their recipes."""
+
+from typing import Any
+
+from zoo import Model
+from zoo_segmentation.options import MACUNetOptions, MSFCNOptions, UNetOptions
+
+_DEFAULTS: dict[str, Any] = {
+    "epochs": 100,
+    "min_steps": 2000,
+    "patience": 15,
+    "batch_size": 8,
+    "lr": 1e-3,
+    "lr_batch": 8,
+    "lr_scaling": "sqrt",
+    "weight_decay": 0.05,
+    "clip_norm": 5,
+    "warmup": "3%",
+    "val_every": "2%",
+    "val_samples": 1000,
+    "channels_last": True,
+}
+_FINETUNE = {"epochs": 30, "min_steps": 300, "lr": 5e-4, "val_every": "5%"}
+
+# A number of steps, not of epochs, so that the run takes as long on any data.
+_QUICK = {
+    "steps": 600,
+    "patience": 0,
+    "width": 16,
+    "image_size": 64,
+    "lr": 3e-3,
+    "warmup": "5%",
+    "ema": False,
+    "val_every": "20%",
+    "val_samples": 40,
+    "sample_every": "50%",
+}
+
+_PAPER = {
+    "image_size": 256,
+    "focus": 0,
+    "flips": "none",
+    "jitter": 0,
+    "loss_weights": {"dice": 0},
+    "min_steps": 0,
+    "optimizer": "adam",
+    "lr_batch": 0,
+    "weight_decay": 0,
+    "clip_norm": 0,
+    "warmup": 0,
+    "period": "10ep",
+    "ema": False,
+    "val_every": "1ep",
+    "val_samples": 0,
+}
+_PAPER_MULTI_DATE = _PAPER | {"lr": 1e-4, "betas": (0.5, 0.999), "batch_size": 1, "patience": 7}
+_PAPER_SINGLE_DATE = _PAPER | {
+    "lr": 3e-4,
+    "lr_floor": 0.01,
+    "lr_per_epoch": True,
+    "batch_size": 16,
+    "epoch_size": 2000,
+    "patience": 10,
+}
+
+_CHECK = {"width": 2, "image_size": 32, "lr": 1e-2, "val_every": "50%"}
+
+# What `zoo info` builds the nets for: the papers' crop scenes, and WHDLD.
+_CROP_SCENES = {"bands": 4, "dates": 4, "classes": [str(number) for number in range(4)]}
+_WHDLD = {"bands": 3, "dates": 1, "classes": [str(number) for number in range(1, 7)]}
+
+UNET = Model(
+    "unet",
+    "U-Net: a class for each pixel of a photo or a satellite scene. The segmenter to try first.",
+    "zoo_segmentation.task:UNetSegmenter",
+    api=1,
+    data="image-masks",
+    options=UNetOptions,
+    defaults=_DEFAULTS,
+    recipes={"quick": _QUICK, "paper": _PAPER_MULTI_DATE | {"batch_norm": False}},
+    finetune=_FINETUNE,
+    check=_CHECK,
+    inherits=("width", "batch_norm"),
+    facts=_CROP_SCENES,
+)
+
+MSFCN = Model(
+    "msfcn",
+    "MSFCN: multi-scale land-cover segmentation, in 2D, or in 3D over several dates.",
+    "zoo_segmentation.task:MSFCNSegmenter",
+    api=1,
+    data="image-masks",
+    options=MSFCNOptions,
+    defaults=_DEFAULTS,
+    recipes={"quick": _QUICK, "paper": _PAPER_MULTI_DATE},
+    finetune=_FINETUNE,
+    check=_CHECK,
+    inherits=("width", "variant"),
+    facts=_CROP_SCENES,
+)
+
+MACUNET = Model(
+    "macunet",
+    "MACU-Net: land-cover segmentation with skips between all scales and asymmetric convolutions.",
+    "zoo_segmentation.task:MACUNetSegmenter",
+    api=1,
+    data="image-masks",
+    options=MACUNetOptions,
+    defaults=_DEFAULTS,
+    recipes={"quick": _QUICK, "paper": _PAPER_SINGLE_DATE},
+    finetune=_FINETUNE,
+    check=_CHECK,
+    inherits=("width",),
+    facts=_WHDLD,
+)

@@ -1,0 +1,31 @@
+"""The record of the data source, and its options."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from zoo import Data, DataOptions, about
+
+
+class ImageMaskOptions(DataOptions, frozen=True):
+    dates: Annotated[int, about("Dates that are stacked in one file, a date's bands together.", ge=1)] = 1
+    bands: Annotated[
+        list[Annotated[int, msgspec.Meta(ge=1)]], about("The bands to use, counted from 1; empty is all.")
+    ] = []
+    nodata: Annotated[
+        float | Literal["auto", "none"], about("The value of empty pixels. auto is what each file states.")
+    ] = "auto"
+    ignore: Annotated[
+        list[int | str] | Literal["auto"],
+        about("Mask values, colours or class names that do not count. auto is 255 and a mask's no-data."),
+    ] = "auto"
+
+
+IMAGE_MASKS = Data(
+    "image-masks",
+    "Folders images/ and masks/ with files of the same names: GeoTIFF, PNG or JPEG, of any size.",
+    "zoo_segmentation.data.source:ImageMasks",
+    api=1,
+    kind="masked-rasters",
+    options=ImageMaskOptions,
+)

@@ -1,0 +1,144 @@
+"""Which files are images, which are masks, and which belong together. Only names decide, never order."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from zoo import ZooError, files, images, listing, tables
+
+Ignore = Callable[[str, object], None]
+Key = tuple[str, ...]  # the folders that say neither role nor split, then the stem
+
+_MASK_WORDS = {
+    *("mask", "masks", "label", "labels", "lab", "gt", "groundtruth", "annotation", "annotations", "ann"),
+    *("annot", "target", "targets", "seg", "segmentation", "segmentationclass"),
+}
+_IMAGE_WORDS = {"image", "images", "img", "imgs", "src", "input", "inputs", "sat", "scenes", "jpegimages"}
+_FILLERS = {"dir", "data", "png", "tif", "tiff", "jpg"}
+_AFFIX = "|".join(sorted(_MASK_WORDS | _IMAGE_WORDS))
+_AFFIXED = re.compile(rf"((?P<stem>.+)[-_. ])?(?P<word>{_AFFIX})|(?P<first>{_AFFIX})[-_. ](?P<rest>.+)")
+_VOC_LISTS = Path("ImageSets", "Segmentation")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Paths are relative to the data's folder."""
+
+    split: str
+    dates: tuple[str, ...]  # the image's files, the earliest first
+    mask: str
+    by_date_folder: bool = False  # DATE/SCENE.tif, as against SCENE/DATE.tif
+
+
+@dataclass(frozen=True)
+class _File:
+    name: str
+    is_mask: bool
+    split: str
+    key: Key
+    bare_key: Key  # with no `_mask` or `img_` in the stem
+
+
+def _parse(name: str, by_stem: bool = False) -> _File:
+    """The nearest folder that names a role decides it; without one, or with `by_stem`, the stem does."""
+    path = PurePosixPath(files.name_key(name))
+    roles, split, rest = [], "", []
+    for folder in path.parts[:-1]:
+        words = re.split(r"[-_ ]+", folder.replace("ground_truth", "gt").replace("ground truth", "gt"))
+        if all(
+            w in _MASK_WORDS or w in _IMAGE_WORDS or w in _FILLERS or w in files.SPLIT_NAMES for w in words
+        ):
+            split = next((files.SPLIT_NAMES[word] for word in words if word in files.SPLIT_NAMES), split)
+            if _IMAGE_WORDS.intersection(words) or _MASK_WORDS.intersection(words):
+                roles.append(not _MASK_WORDS.isdisjoint(words))
+        else:
+            rest.append(folder)
+    affixed = _AFFIXED.fullmatch(path.stem)
+    stem = affixed["stem"] or affixed["rest"] if affixed else path.stem
+    named_as_mask = bool(affixed and (affixed["word"] or affixed["first"]) in _MASK_WORDS)
+    is_mask = roles[-1] if roles and not by_stem else named_as_mask
+    return _File(name, is_mask, split, (*rest, path.stem), (*rest, stem) if stem else tuple(rest))
+
+
+def holds_masks(folder: Path) -> bool:
+    return any(
+        images.is_image_name(name) and (_parse(prefix + name).is_mask or _parse(name).is_mask)
+        for prefix, _, names in files.walk(folder)
+        for name in names
+    )
+
+
+def find_pairs(folder: Path, ignore: Ignore) -> list[Pair]:
+    def worth_saying(reason: str, name: object) -> None:
+        if not str(name).lower().endswith((".txt", ".aux.xml", ".prj", "w", ".wld", *tables.SUFFIXES)):
+            ignore(reason, name)
+
+    found = [_parse(name) for name in files.find_files(folder, images.SUFFIXES, worth_saying)]
+    if len({file.is_mask for file in found}) < 2:  # both may lie in one folder called images
+        found = [_parse(file.name, by_stem=True) for file in found]
+    masks = [file for file in found if file.is_mask]
+    exact, bare = defaultdict(list), defaultdict(list)
+    for mask in masks:
+        exact[mask.split, mask.key].append(mask.name)
+        bare[mask.split, mask.bare_key].append(mask.name)
+
+    claims: dict[str, list[tuple[int, _File]]] = defaultdict(list)
+    for image in (file for file in found if not file.is_mask):
+        # The mask's name; or a folder of dates with that name; or that name in a folder for each date.
+        ways = [(exact, image.key), (bare, image.bare_key), (bare, image.key[:-1])]
+        ways.append((bare, image.bare_key[:-2] + image.bare_key[-1:]))
+        hits = (
+            (way, index[split, key])
+            for split in (image.split, "")
+            for way, (index, key) in enumerate(ways)
+            if (split, key) in index
+        )
+        way, names = next(hits, (0, []))
+        if len(names) > 1:
+            raise ZooError(f"{folder / image.name} fits several masks: {listing(names)}. Keep one of them.")
+        if names:
+            claims[names[0]].append((way, image))
+        else:
+            ignore("images with no mask of their name, left out", image.name)
+    for mask in masks:
+        if mask.name not in claims:
+            ignore("masks with no image of their name, left out", mask.name)
+    if not claims:
+        seen = [listing([f.name for f in found if f.is_mask == kind], 2) or "none" for kind in (False, True)]
+        raise ZooError(
+            f"No image in {folder} has a mask of its name (images: {seen[0]}; masks: {seen[1]}). "
+            "Name them alike, as images/a.tif and masks/a.png."
+        )
+    pairs = [_pair(folder, mask, claimants) for mask, claimants in sorted(claims.items())]
+    return _with_splits(folder, pairs, ignore)
+
+
+def _pair(folder: Path, mask: str, claimants: list[tuple[int, _File]]) -> Pair:
+    (way, first), names = claimants[0], sorted((file.name for _, file in claimants), key=files.natural_key)
+    are_dates = way >= 2 and all((other, file.split) == (way, first.split) for other, file in claimants)
+    if len(names) > 1 and not (are_dates and len({file.key for _, file in claimants}) == len(names)):
+        raise ZooError(
+            f"{folder / mask} fits several images: {listing(names)}. Keep one of them; or, if they are "
+            "dates, put them in a folder with the mask's name."
+        )
+    return Pair(first.split, tuple(names), mask, by_date_folder=way == 3)
+
+
+def _with_splits(folder: Path, pairs: list[Pair], ignore: Ignore) -> list[Pair]:
+    """What no folder puts in a split is for training, unless Pascal VOC's lists say otherwise."""
+    listed = {
+        files.name_key(line): split
+        for split in ("test", "val", "train")
+        if (path := folder / _VOC_LISTS / f"{split}.txt").is_file()
+        for _, line in tables.read_lines(path)
+    }
+    placed = []
+    for pair in pairs:
+        stem = "/".join(_parse(pair.mask).key)
+        if split := pair.split or (listed.get(stem) if listed else "train"):
+            placed.append(Pair(split, pair.dates, pair.mask, pair.by_date_folder))
+        else:
+            ignore(f"masks that no list in {_VOC_LISTS.as_posix()} names, left out", pair.mask)
+    return placed

@@ -1,0 +1,117 @@
+"""`zoo predict`: from a scene of any size to a map of its classes."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+import torch
+from PIL import Image
+
+from zoo import Job, SampleError, files, listing
+from zoo_segmentation.blending import blended_rows
+from zoo_segmentation.data.scenes import Scene
+from zoo_segmentation.rasters.tiff import Tiff
+from zoo_segmentation.rasters.writing import MapWriter, copy_sidecars
+from zoo_segmentation.sample import IGNORED, Pixels, Window
+
+
+def predict(items: Sequence[Any], job: Job) -> Iterator[dict[str, Any]]:
+    for item, paths in _scenes(items, job):
+        try:
+            if paths:
+                yield job.record(item, **_map(item, paths, job))
+            else:
+                with tempfile.TemporaryDirectory() as folder:
+                    fields = _map(item, [_saved(item, Path(folder))], job)
+                yield job.record(item, **fields)
+        except SampleError as error:
+            yield job.record(item, error=str(error))
+
+
+def _saved(item: Any, folder: Path) -> Path:
+    """An object from Python as a file, so that it is read as a file would be."""
+    if isinstance(item, Image.Image):
+        picture = item if item.mode in ("L", "RGB", "RGBA", "I;16") else item.convert("RGB")
+        picture.save(folder / "image.png", compress_level=0, exif=item.getexif())
+        return folder / "image.png"
+    values = np.asarray(item)
+    if values.dtype.kind not in "uif" or not 2 <= values.ndim <= 4 or not values.size:
+        raise SampleError("Give a file, a PIL image, or an array of (bands, height, width).")
+    tifffile.imwrite(folder / "array.tif", values, photometric="minisblack")
+    return folder / "array.tif"
+
+
+def _scenes(items: Sequence[Any], job: Job) -> list[tuple[Any, list[Path]]]:
+    """Each scene's name and files. Single dates are joined as in training: by their folder, or their name."""
+    scenes: list[tuple[Any, list[Path]]] = []
+    single_dates = []
+    for item in items:
+        if isinstance(item, Path) and job.facts["dates"] > 1 and _is_one_date(item, job):
+            single_dates.append(item)
+        else:
+            scenes.append((item, [item] if isinstance(item, Path) else []))
+    by_folder, by_name = defaultdict(list), defaultdict(list)
+    for path in sorted(single_dates, key=lambda path: files.natural_key(path.as_posix())):
+        by_folder[path.parent].append(path)
+        by_name[path.parent.parent, path.stem].append(path)
+    ways = [list(by_folder.items()), [(paths[0], paths) for paths in by_name.values()]]
+    if job.facts.get("date_folders"):
+        ways.reverse()
+    fitting = (way for way in ways if all(len(paths) == job.facts["dates"] for _, paths in way))
+    return scenes + next(fitting, ways[0])
+
+
+def _is_one_date(path: Path, job: Job) -> bool:
+    with suppress(SampleError):
+        Scene([path], job.data_options).fit(job.facts)
+        return False
+    return True
+
+
+def _map(item: Any, paths: list[Path], job: Job) -> dict[str, Any]:
+    if len(paths) not in (1, job.facts["dates"]):
+        raise SampleError(
+            f"The model takes {job.facts['dates']} dates, but this scene has {len(paths)}: "
+            f"{listing([str(path) for path in paths])}. Put each scene's dates in a folder of their own."
+        )
+    scene, writer, classes = Scene(paths, job.data_options), MapWriter(job.facts), job.facts["classes"]
+    scene.fit(job.facts)
+    first, counts = scene.rasters[0], np.zeros(len(classes), np.int64)
+
+    def counted() -> Iterator[np.ndarray]:
+        for strip in _class_strips(scene, job):
+            counts[:] += np.bincount(strip[strip != IGNORED], minlength=len(classes))
+            yield strip
+
+    # Not the input's own name, which its true mask has too.
+    suffix = "-classes.png" if writer.has_palette and not isinstance(first, Tiff) else "-classes.tif"
+    named = Path(f"{item.resolve()}.dates") if isinstance(item, Path) and item.is_dir() else item
+    output = job.output_path(named, suffix)
+    writer.write(output, counted(), (scene.height, scene.width), getattr(first, "geo_tags", ()))
+    copy_sidecars(first.path, output)
+    shares = (counts / max(counts.sum(), 1)).round(6).tolist()
+    return {"output": str(output), "shares": dict(zip(classes, shares, strict=True))}
+
+
+def _class_strips(scene: Scene, job: Job) -> Iterator[np.ndarray]:
+    empty = np.zeros((0, scene.width), bool)  # of the rows that were read last
+
+    def read(rows: slice) -> torch.Tensor:
+        nonlocal empty
+        values = scene.read(Window(rows.start, 0, rows.stop - rows.start, scene.width))
+        empty = np.isnan(values).all(0)
+        return torch.from_numpy(values)[None]
+
+    def run(tiles: torch.Tensor) -> torch.Tensor:
+        if tiles.isnan().all():  # much of a rotated or coastal scene
+            return tiles.new_zeros(len(tiles), len(job.facts["classes"]), *tiles.shape[2:])
+        return torch.stack(job.run([Pixels(tile.numpy()) for tile in tiles]))
+
+    size, options = (scene.height, scene.width), job.options
+    for strip in blended_rows(read, run, size, options.image_size, options.overlap, job.batch_size):
+        yield np.where(empty[: strip.shape[2]], IGNORED, strip[0].max(0).indices.numpy())

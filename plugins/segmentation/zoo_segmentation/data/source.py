@@ -1,0 +1,195 @@
+"""Folders of images and masks."""
+
+import os
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import zoo
+from zoo import Facts, PackedStrings, SampleError, Split, ZooError
+from zoo_segmentation.data import made_up, prediction
+from zoo_segmentation.data.coding import Coding
+from zoo_segmentation.data.legend import find_legend
+from zoo_segmentation.data.masks import Mask
+from zoo_segmentation.data.pairing import Pair, find_pairs, holds_masks
+from zoo_segmentation.data.regions import Labelled, Regions, cut
+from zoo_segmentation.data.scenes import Scene, check_aligned
+from zoo_segmentation.sample import IGNORED, Window
+
+_ENOUGH_SCENES = 8  # to hold whole ones out
+_CUTS_OF_FEW = 4
+
+
+@dataclass
+class _Surveyed:
+    scene: Scene
+    mask: Mask
+    counts: dict[Window, Counter[int]]  # of the mask's codes, by region
+
+    @property
+    def codes(self) -> list[int]:
+        return sorted(set().union(*self.counts.values()))
+
+
+class ImageMasks(zoo.DataSource):
+    suffixes = zoo.images.SUFFIXES
+    demo_summary = "a few made-up scenes of fields and ponds"
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        return path.is_dir() and holds_masks(path)
+
+    @classmethod
+    def sample(cls, folder: Path) -> Path:
+        return made_up.write(folder)
+
+    @classmethod
+    def sample_inputs(cls, path: Path) -> list[Any]:
+        return super().sample_inputs(path / "images")
+
+    @classmethod
+    def predict(cls, items: Sequence[Any], job: zoo.Job) -> Iterator[dict[str, Any]]:
+        return prediction.predict(items, job)
+
+    def facts(self) -> Facts:
+        scenes = [found.scene for found in self._readable]
+        shapes = Counter((scene.bands, scene.dates) for scene in scenes)
+        bands, dates = shapes.most_common(1)[0][0]
+        if all(scene.is_photo for scene in scenes):  # grey ones may stand among coloured ones
+            bands = max(scene.bands for scene in scenes)
+        layout = {"bands": bands, "dates": dates, "date_folders": self._pairs[0].by_date_folder}
+        return self._coding.facts() | layout
+
+    def splits(self, facts: Facts) -> dict[str, Split]:
+        number = self._coding.numbering(facts)
+        fitted = {pair: _fitted(found, facts) for pair, found in self._survey.items()}
+        _require_some(list(fitted.values()))
+        names = dict.fromkeys(pair.split for pair in fitted)
+        return {
+            name: self._split({p: f for p, f in fitted.items() if p.split == name}, number, facts["classes"])
+            for name in names
+        }
+
+    @cached_property
+    def _pairs(self) -> list[Pair]:
+        if not self.path.is_dir():
+            raise ZooError(f"{self.path} is a file. Give the folder that holds images/ and masks/.")
+        return find_pairs(self.path, self.ignore)
+
+    @cached_property
+    def _holds_out_regions(self) -> bool:
+        sizes = Counter(pair.split for pair in self._pairs)
+        return not sizes["val"] and sizes["train"] < _ENOUGH_SCENES
+
+    @cached_property
+    def _survey(self) -> dict[Pair, _Surveyed | str]:
+        """Reads every mask, and the header of every image."""
+        survey: dict[Pair, _Surveyed | str] = {}
+        for pair in self._pairs:
+            try:
+                scene = Scene([self.path / name for name in pair.dates], self.options)
+                mask = Mask(self.path / pair.mask)
+                check_aligned(scene.rasters[0], mask.raster)
+                cuts = _CUTS_OF_FEW if self._holds_out_regions and pair.split == "train" else 1
+                windows = cut(scene.height, scene.width, cuts)
+                survey[pair] = _Surveyed(scene, mask, {window: mask.count(window) for window in windows})
+            except SampleError as error:
+                survey[pair] = str(error)
+            else:
+                if mask.raster.is_lossy:
+                    self.ignore("JPEG masks, read as black and white", pair.mask)
+        return survey
+
+    @property
+    def _readable(self) -> list[_Surveyed]:
+        return _require_some(list(self._survey.values()))
+
+    @cached_property
+    def _coding(self) -> Coding:
+        masks = [(found.mask, found.codes) for found in self._readable]
+        return Coding(masks, find_legend(self.path), self.options.ignore, self.ignore)
+
+    def _split(
+        self, survey: dict[Pair, _Surveyed | str], number: Callable[[int, Mask], int], classes: list[str]
+    ) -> Split:
+        scenes: list[Labelled | str] = []
+        places, names, files, stamps, areas = [], [], [], [], []
+        for pair, found in survey.items():
+            if isinstance(found, str):
+                regions, scene_classes = {Window(0, 0, 0, 0): Counter[int]()}, {}
+                scenes.append(found)
+            else:
+                regions, scene_classes = (
+                    found.counts,
+                    {code: number(code, found.mask) for code in found.codes},
+                )
+                table = np.array(list(scene_classes.values()), np.int16)
+                scenes.append(Labelled(found.scene, found.mask, np.array(found.codes), table))
+            sizes = [_size(self.path / name) for name in (*pair.dates, pair.mask)]
+            for window, counts in regions.items():
+                name = pair.dates[0] + f" at {window.left},{window.top}" * (len(regions) > 1)
+                area = np.zeros(len(classes) + 1, np.float32)
+                np.add.at(area, [scene_classes[code] for code in counts], list(counts.values()))
+                if counts and not area[:IGNORED].any():
+                    self.ignore("regions with no labelled pixel, left out", name)
+                    continue
+                places.append((len(scenes) - 1, *window))
+                names.append(name)
+                files.append(pair.dates[0])
+                stamps.append(zlib.crc32(repr((sizes, tuple(window), sorted(counts.items()))).encode()))
+                areas.append(area[:IGNORED])
+        packed = np.array(places, np.int64).reshape(-1, 5)
+        return Split(
+            Regions(scenes, packed),
+            names=PackedStrings(names),
+            labels=_typical_classes(np.array(areas).reshape(-1, len(classes))),
+            files=PackedStrings(files, prefix=f"{self.path}{os.sep}"),
+            stamps=np.array(stamps, np.uint32),
+            groups=None if self._holds_out_regions else lambda: self._scene_groups(survey, packed[:, 0]),
+        )
+
+    def _scene_groups(self, survey: dict[Pair, _Surveyed | str], numbers: np.ndarray) -> list[int]:
+        """A scene stays on one side, and so do copies of one photo."""
+        groups = np.arange(len(survey))
+        photos = {
+            number: str(self.path / pair.dates[0])
+            for number, (pair, found) in enumerate(survey.items())
+            if not isinstance(found, str) and found.scene.is_photo
+        }
+        if photos:
+            groups[list(photos)] = len(groups) + np.array(
+                zoo.images.near_duplicate_groups([*photos.values()])
+            )
+        return groups[numbers].tolist()
+
+
+def _typical_classes(areas: np.ndarray) -> np.ndarray:
+    """For each region, the class of which it holds the largest part. Rare classes then reach both sides."""
+    return (areas / areas.sum(0).clip(min=1)).argmax(1)
+
+
+def _fitted(found: _Surveyed | str, facts: Facts) -> _Surveyed | str:
+    try:
+        if not isinstance(found, str):
+            found.scene.fit(facts)
+    except SampleError as error:
+        return str(error)
+    return found
+
+
+def _require_some(survey: list[_Surveyed | str]) -> list[_Surveyed]:
+    if not (readable := [found for found in survey if not isinstance(found, str)]):
+        raise ZooError(
+            f"{survey[0]}" + f" None of the {len(survey):,} scenes can be used." * (len(survey) > 1)
+        )
+    return readable
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else -1

@@ -1,0 +1,39 @@
+"""The options of the segmentation models."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from zoo import Options, about
+
+Width = Annotated[int, about("Channels of the finest level; each coarser one doubles them.", ge=1)]
+
+
+class SegmenterOptions(Options, frozen=True):
+    image_size: Annotated[
+        Annotated[int, msgspec.Meta(ge=32)] | Literal["auto"],
+        about("Side of a tile, in the image's own pixels. auto is 256, or less for small images."),
+    ] = "auto"
+    overlap: Annotated[float, about("Least share by which predicted tiles overlap.", ge=0, le=0.9)] = 0.25
+    focus: Annotated[float, about("Share of training tiles placed on a small class.", ge=0, le=1)] = 0.5
+    flips: Annotated[
+        Literal["all", "horizontal", "none"], about("Mirroring in training; all adds quarter turns.")
+    ] = "all"
+    jitter: Annotated[float, about("Random contrast and brightness, in deviations.", ge=0, le=1)] = 0.2
+
+
+class UNetOptions(SegmenterOptions, frozen=True):
+    width: Width = 32
+    batch_norm: Annotated[bool, about("BatchNorm after each convolution; the paper has none.")] = True
+
+
+class MSFCNOptions(SegmenterOptions, frozen=True):
+    variant: Annotated[Literal["2d", "3d"], about("2d stacks dates as channels; 3d convolves them.")] = "2d"
+    width: Annotated[
+        Annotated[int, msgspec.Meta(ge=1)] | Literal["auto"],
+        about("Channels of the finest level. auto is 64 in 2d and 32 in 3d."),
+    ] = "auto"
+
+
+class MACUNetOptions(SegmenterOptions, frozen=True):
+    width: Width = 16

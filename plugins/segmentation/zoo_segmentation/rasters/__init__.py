@@ -1,0 +1,1 @@
+"""Reading windows of TIFFs and ordinary pictures, and writing maps of classes."""

@@ -1,0 +1,71 @@
+"""From a raw sample to tensors: whole for scoring, or one augmented tile for training."""
+
+import random
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo_segmentation.sample import IGNORED, Area, Window
+
+_OVERVIEW_STEP = 4
+
+
+def whole(area: Area) -> tuple[Tensor, Tensor | None]:
+    pixels, classes = area.read(Window(0, 0, area.height, area.width))
+    return torch.from_numpy(pixels), None if classes is None else torch.from_numpy(classes)
+
+
+def _start(size: int, tile: int, covering: int | None) -> int:
+    """Draws that reach past an edge are pushed back in, or the pixels there would hardly ever be seen."""
+    reach = tile // 4
+    if covering is None:
+        start = random.randint(-reach, max(size - tile, 0) + reach)
+    else:
+        start = covering - tile // 2 + random.randint(-reach, reach)
+    return max(min(start, size - tile), 0)
+
+
+def _rare_pixel(area: Area) -> tuple[int, int] | None:
+    """A pixel of one of the area's classes, which is drawn the more often the smaller it is."""
+    classes = area.overview(_OVERVIEW_STEP)
+    found, sizes = np.unique(classes[classes != IGNORED], return_counts=True)
+    if len(found) < 2:
+        return None
+    (chosen,) = random.choices(found.tolist(), (sizes**-0.5).tolist())
+    pixels = np.argwhere(classes == chosen)
+    row, column = pixels[random.randrange(len(pixels))].tolist()
+    return row * _OVERVIEW_STEP, column * _OVERVIEW_STEP
+
+
+@dataclass(frozen=True)
+class RandomTile:
+    side: int
+    focus: float
+    flips: str
+    jitter: float
+    mean: np.ndarray  # (channels, 1, 1), as is `std`
+    std: np.ndarray
+
+    def __call__(self, area: Area) -> tuple[Tensor, Tensor]:
+        has_choice = max(area.height, area.width) > self.side
+        pixel = _rare_pixel(area) if has_choice and random.random() < self.focus else None
+        row, column = pixel or (None, None)
+        top, left = _start(area.height, self.side, row), _start(area.width, self.side, column)
+        window = Window(top, left, min(self.side, area.height), min(self.side, area.width))
+        pixels, classes = area.read(window)
+        assert classes is not None
+        if self.jitter:  # alike in all bands and dates, whose ratios tell the classes apart
+            gain, shift = (random.uniform(-self.jitter, self.jitter) for _ in range(2))
+            pixels = pixels + gain * (pixels - self.mean) + shift * self.std
+        if classes.shape != (self.side, self.side):
+            lacking = ((0, self.side - window.height), (0, self.side - window.width))
+            pixels = np.pad(pixels, ((0, 0), *lacking), constant_values=np.nan)
+            classes = np.pad(classes, lacking, constant_values=IGNORED)
+        if self.flips != "none" and random.random() < 0.5:
+            pixels, classes = pixels[..., ::-1], classes[..., ::-1]
+        if self.flips == "all":
+            turns = random.randrange(4)
+            pixels, classes = np.rot90(pixels, turns, (1, 2)), np.rot90(classes, turns)
+        return torch.from_numpy(pixels.copy()), torch.from_numpy(classes.copy())
