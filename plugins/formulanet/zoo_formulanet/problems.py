@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import zoo
+from zoo.tables import read_lines
 from zoo_formulanet.graph import Formula, read_formula
 from zoo_formulanet.syntax import FormulaError
 
@@ -76,7 +77,7 @@ def read_problems(path: Path) -> list[Problem]:
     def malformed(cause: str) -> zoo.ZooError:
         return zoo.ZooError(f"{path}, line {number}: {cause}. Mend the line, or remove the file.")
 
-    for number, line in zoo.tables.read_lines(path):
+    for number, line in read_lines(path):
         marker, content = line[0], line[1:].strip()
         if marker not in _MARKERS or line[1:2].strip():
             raise malformed(f"it starts with {line[:12]!r}, not with one of N C D A T + - ? and a space")

@@ -53,7 +53,7 @@ class _Ranker:
         return None
 
     def of_texts(self, conjecture: Graph | None, texts: Sequence[zoo.Text]) -> Iterator[Record]:
-        found = []
+        found: list[tuple[Any, Graph, Record]] = []
         for text in texts:
             try:
                 found.append((text, self._typed(text), {}))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 import zoo
+from zoo.metrics import Classification
 from zoo_formulanet import FormulaNetOptions, batches, export
 from zoo_formulanet.batches import Graphs
 from zoo_formulanet.graph import RESERVED, Pair
@@ -15,7 +16,7 @@ from zoo_formulanet.network import Classifier, Encoder
 Batch = tuple[Graphs, Tensor]
 
 
-class Accuracy(zoo.metrics.Classification):
+class Accuracy(Classification):
     def compute(self) -> dict[str, float]:
         return {name: value for name, value in super().compute().items() if name != "top5"}
 
