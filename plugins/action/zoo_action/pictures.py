@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image
 from torch import Tensor
 
-_SIDE, _CAPTION = 128, 28
+from zoo.images import contact_sheet
+
 _FLOW_GAIN, _LOG_MEL_GAIN = 24, 9  # grey levels for a pixel of flow, and for a unit of the logarithm
 
 
@@ -26,15 +27,5 @@ def as_spectrograms(sounds: Tensor) -> Tensor:
 
 def film_strip(clips: Tensor, truths: Sequence[str], guesses: Sequence[str]) -> list[Image.Image]:
     """The frames of a film that plays uint8 clips (N, frames, height, width, 3) side by side."""
-    strip = []
-    for moment in clips.cpu().transpose(0, 1):
-        sheet = Image.new("RGB", (_SIDE * len(clips), _SIDE + _CAPTION))
-        for at, (frame, truth, guess) in enumerate(zip(moment, truths, guesses, strict=True)):
-            tile = Image.new("RGB", (_SIDE, _SIDE + _CAPTION), "white")
-            tile.paste(Image.fromarray(frame.numpy()).resize((_SIDE - 2, _SIDE - 2)), (1, 1))
-            pen = ImageDraw.Draw(tile)
-            pen.text((2, _SIDE), truth, "black")
-            pen.text((2, _SIDE + _CAPTION // 2), guess, "green" if guess == truth else "red")
-            sheet.paste(tile, (at * _SIDE, 0))
-        strip.append(sheet)
-    return strip
+    moments = clips.cpu().transpose(0, 1).numpy()
+    return [contact_sheet(list(map(Image.fromarray, frames)), truths, guesses) for frames in moments]

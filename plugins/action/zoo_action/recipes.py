@@ -22,7 +22,7 @@ _DEFAULTS: Settings = {
 }
 _QUICK: Settings = {"image_size": 64, "steps": 100, "min_steps": 0, "val_every": "25%", "sample_every": "50%"}
 # Too slow for ten minutes at the width of image weights, so a narrow net learns from nothing.
-_QUICK_NARROW: Settings = _QUICK | {"width": 16, "steps": 300, "lr": 2e-3}
+_QUICK_NARROW: Settings = _QUICK | {"width": 16, "steps": 200, "lr": 2e-3}
 
 _PUBLISHED: Settings = {
     "optimizer": "sgd",
@@ -96,7 +96,7 @@ def defaults(net: str, depth: int) -> Settings:
 
 def recipes(net: str, depth: int) -> dict[str, Settings]:
     if net == "tsm":
-        return {"quick": _QUICK | {"image_size": 96 if depth == 18 else 64}, "paper": _TSM}
+        return {"quick": _QUICK | {"image_size": 96 if depth == 18 else 64, "steps": 60}, "paper": _TSM}
     paper = _VMZ | (_LARGE if "csn" in net else {"frames": 8 if depth == 18 else 32})
     return {"quick": _QUICK if depth == 18 else _QUICK_NARROW, "paper": paper}
 

@@ -5,10 +5,9 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from unicodedata import normalize
 
 from zoo import ZooError, listing, video
-from zoo.files import SPLIT_NAMES, walk
+from zoo.files import SPLIT_NAMES, name_key, walk
 from zoo_action.clips.footage import is_frame
 
 Ignore = Callable[[str, str], object]
@@ -63,7 +62,7 @@ class Locator:
 
 
 def _key(name: str) -> str:
-    return normalize("NFC", os.path.splitext(name)[0] if is_video(name) else name).casefold()
+    return name_key(os.path.splitext(name)[0] if is_video(name) else name)
 
 
 def _agrees(clip: str, parts: list[str], split: str) -> bool:

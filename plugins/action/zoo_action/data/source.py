@@ -15,6 +15,7 @@ import numpy as np
 
 from zoo import DataSource, Facts, PackedStrings, SampleError, Split, Text, ZooError, images, listing, video
 from zoo.files import natural_key
+from zoo.labels import rank_classes
 from zoo_action.clips.footage import WHOLE, Clip, Span
 from zoo_action.data.finding import find_clips
 from zoo_action.data.made_up import write_squares
@@ -149,13 +150,8 @@ class ClipSource(DataSource):
 
     @classmethod
     def write_output(cls, output: Any, item: Any, job: "Job") -> dict[str, Any]:
-        order = output.argsort(descending=True, stable=True).tolist()
-        ranked = [{"label": job.facts["classes"][index], "score": output[index].item()} for index in order]
-        fields = dict(ranked[0])
-        if job.facts.get("multi_label"):
-            present = [guess for guess in ranked if guess["score"] >= job.data_options.threshold]
-            fields |= {f"{key}s": [guess[key] for guess in present] for key in ("label", "score")}
-        return fields | {"top": ranked[: job.data_options.top_k]}
+        threshold = job.data_options.threshold if job.facts.get("multi_label") else None
+        return rank_classes(output, job.facts["classes"], job.data_options.top_k, threshold)
 
 
 def _has_sound(path: Path) -> bool | None:

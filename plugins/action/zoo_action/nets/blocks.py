@@ -97,8 +97,11 @@ class Block(nn.Module):
         self.conv3 = layers.pointwise(inner, outputs) if inner else None
         self.bn3 = layers.norm(outputs) if inner else None
         self.downsample = None
+        # A strided 2D 1x1 convolution of a few channels-last channels crashes oneDNN's backward pass.
+        self.skip = stride[0] if layers.dimensions == 2 else 1
         if inputs != outputs or max(stride) > 1:
-            self.downsample = nn.Sequential(layers.pointwise(inputs, outputs, stride), layers.norm(outputs))
+            shortcut = layers.pointwise(inputs, outputs, stride if self.skip == 1 else 1)
+            self.downsample = nn.Sequential(shortcut, layers.norm(outputs))
 
     def start_as_shortcut(self) -> None:
         nn.init.zeros_((self.bn2 if self.bn3 is None else self.bn3).weight)
@@ -108,4 +111,6 @@ class Block(nn.Module):
         branch = self.bn2(self.conv2(self.bn1(self.conv1(branch)).relu_()))
         if self.conv3 is not None and self.bn3 is not None:
             branch = self.bn3(self.conv3(branch.relu_()))
+        if self.skip > 1:
+            features = features[:, :, :: self.skip, :: self.skip]
         return branch.add_(features if self.downsample is None else self.downsample(features)).relu_()

@@ -1,0 +1,57 @@
+"""Reproduces the figures in plugins/action/README.md.
+
+python benchmarks/action.py DATA OUT [CASE...]
+
+DATA holds asl_gestures and action_frames. A case is MODEL:SET, where SET is one of those, or `squares` or
+`tones`, which are made up here. MODEL may end in +OPTION=VALUE.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import zoo
+from zoo.allocator import keep_freed_memory
+from zoo_action.data.made_up import write_squares
+
+CASES = [
+    *(
+        f"{model}:{data}"
+        for data in ("asl_gestures", "action_frames")
+        for model in ("r2plus1d-18", "tsm-resnet18", "ir-csn-50")
+    ),
+    "r2plus1d-18:squares",
+    "gblend:tones",
+    "gblend+blend=offline:tones",
+    "r3d-18+width=16:tones",
+    "r3d-18+width=16+input=audio:tones",
+]
+
+
+def made_up(folder: Path) -> Path:
+    for seed, (split, count) in enumerate({"train": 32, "val": 16}.items()):
+        if not (folder / split).exists():
+            write_squares(folder / split, count, seed, tones_are_classes=folder.name == "tones")
+    return folder
+
+
+def measure(case: str, data: Path, out: Path) -> None:
+    """The real sets are too small to hold anything out, so they are scored on what was trained on."""
+    (model, *settings), name = case.rpartition(":")[0].split("+"), case.rpartition(":")[2]
+    is_made_up = name in ("squares", "tones")
+    folder, started = made_up(out / name) if is_made_up else data / name, time.process_time()
+    run = zoo.train(
+        model, folder, recipe="quick", out=out / case.replace(":", "-"), settings=settings, val_fraction=0
+    )
+    seconds, split = time.process_time() - started, "val" if is_made_up else "train"
+    result = zoo.evaluate(run, split=split)
+    scores = ", ".join(f"{key} {value:.3f}" for key, value in result["metrics"].items() if "top1" in key)
+    print(f"{case}: {scores} on {result['samples']} {split} videos; {seconds:.0f} CPU s", flush=True)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    keep_freed_memory()
+    for case in sys.argv[3:] or CASES:
+        measure(case, Path(sys.argv[1]), Path(sys.argv[2]))
