@@ -93,7 +93,7 @@ def read_masks(folder, masks, legend=None, facts=None, suffix=".png", **options)
         mask = mask if isinstance(mask, Image.Image) else Image.fromarray(mask)
         mask.save(folder / "masks" / f"{number}{suffix}")
     if legend:
-        (folder / legend[0]).write_text(legend[1])
+        (folder / legend[0]).write_text(legend[1], "utf-8")
     source = ImageMasks(folder, ImageMaskOptions(**options))
     facts = facts or source.facts()
     return facts, [whole(region)[1][0, 1::4].tolist() for region in source.splits(facts)["train"].samples]
@@ -159,7 +159,7 @@ def test_a_legend_names_the_classes(tmp_path, mask, legend):
         (values(0, 2, 255), "a\nb\nc\n", [0, 2, IGNORED]),
         (values(3, 2, 1), "a\nb\nc\n", [2, 1, 0]),
         (values(0, 255, 0), "a\nb\n", [0, 1, 0]),
-        (values(7, 255, 9), "255 a\n7 b\n9 b\n", [1, 0, 1]),
+        (values(7, 255, 9), "255 a\n7 b c\n9 b\u00a0c\n", [1, 0, 1]),
     ],
 )
 def test_a_list_of_names(tmp_path, mask, text, stripes):

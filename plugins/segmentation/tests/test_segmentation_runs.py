@@ -57,6 +57,13 @@ def test_a_prediction_is_what_evaluation_scores(learned, write_scene, tmp_path):
         np.testing.assert_array_equal(tifffile.imread(record["output"]), 255 * expected)
 
 
+def test_a_scene_in_other_units_gets_a_warning(cli, learned, write_scene, tmp_path):
+    pixels, _ = write_scene(tmp_path, "usual")
+    tifffile.imwrite("images/reflectance.tif", pixels / 10_000, photometric="minisblack")
+    said = cli("predict", learned[1].folder, "images").err
+    assert "reflectance.tif has values near" in said and "usual.tif has" not in said
+
+
 def test_photos_with_colour_masks_give_pictures_in_those_colours(cli, tmp_path, tiny):
     colours = np.array([[0, 90, 0], [255, 0, 0]], np.uint8)
     for part in ("images", "masks"):

@@ -18,6 +18,7 @@ _DEFAULTS: dict[str, Any] = {
     "warmup": "3%",
     "val_every": "2%",
     "val_samples": 1000,
+    "val_fraction": 0.2,
     "channels_last": True,
 }
 _FINETUNE = {"epochs": 30, "min_steps": 300, "lr": 5e-4, "val_every": "5%"}

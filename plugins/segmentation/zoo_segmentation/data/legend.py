@@ -1,7 +1,7 @@
 """The file that names the classes."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zoo import ZooError, files, listing, tables
@@ -47,6 +47,7 @@ def find_legend(folder: Path) -> Path | None:
 
 def read_legend(path: Path) -> list[Entry]:
     rows = _read_lines(path) if path.suffix.lower() == ".txt" else _read_table(path)
+    rows = [(line, replace(entry, name=" ".join(entry.name.split()))) for line, entry in rows]
     if not rows:
         raise ZooError(f"{path} names no class. Fill it in, or remove it.")
     owners: dict[int, str] = {}

@@ -1,5 +1,6 @@
 """`zoo predict`: from a scene of any size to a map of its classes."""
 
+import logging
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,10 @@ from zoo_segmentation.data.scenes import Scene
 from zoo_segmentation.rasters.tiff import Tiff
 from zoo_segmentation.rasters.writing import MapWriter, copy_sidecars
 from zoo_segmentation.sample import IGNORED, Pixels, Window
+
+log = logging.getLogger("zoo")
+
+_DARKEST, _BRIGHTEST = 1 / 30, 10  # beyond these factors, not water or snow but the units differ
 
 
 def predict(items: Sequence[Any], job: Job) -> Iterator[dict[str, Any]]:
@@ -81,6 +86,7 @@ def _map(item: Any, paths: list[Path], job: Job) -> dict[str, Any]:
         )
     scene, writer, classes = Scene(paths, job.data_options), MapWriter(job.facts), job.facts["classes"]
     scene.fit(job.facts)
+    _warn_of_another_scale(scene, job)
     first, counts = scene.rasters[0], np.zeros(len(classes), np.int64)
 
     def counted() -> Iterator[np.ndarray]:
@@ -96,6 +102,19 @@ def _map(item: Any, paths: list[Path], job: Job) -> dict[str, Any]:
     copy_sidecars(first.path, output)
     shares = (counts / max(counts.sum(), 1)).round(6).tolist()
     return {"output": str(output), "shares": dict(zip(classes, shares, strict=True))}
+
+
+def _warn_of_another_scale(scene: Scene, job: Job) -> None:
+    """Judged by the middle row alone."""
+    row = scene.read(Window(scene.height // 2, 0, 1, scene.width))
+    if "mean" not in job.facts or not (values := np.abs(row[np.abs(row) > 0])).size:
+        return
+    found, usual = float(np.median(values)), float(np.hypot(job.facts["mean"], job.facts["std"]).mean())
+    if not usual * _DARKEST < found < usual * _BRIGHTEST:
+        log.warning(
+            f"{scene.rasters[0].path} has values near {found:.3g}, and the model learned from ones near "
+            f"{usual:.3g}. If their bit depth or units differ, the map is wrong: convert it, or fine-tune."
+        )
 
 
 def _class_strips(scene: Scene, job: Job) -> Iterator[np.ndarray]:
