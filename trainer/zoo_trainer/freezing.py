@@ -12,7 +12,8 @@ class Freezing:
     def __init__(self, task: Task) -> None:
         self._task = task
         options, parameters = task.options, dict(task.named_parameters(remove_duplicate=False))
-        names = {name for glob in options.freeze for name in select(parameters, glob, task.network, "freeze")}
+        globs = () if options.freeze == "auto" else options.freeze  # the task has settled on none
+        names = {name for glob in globs for name in select(parameters, glob, task.network, "freeze")}
         if options.head_only:
             if not task.heads:
                 raise ZooError(

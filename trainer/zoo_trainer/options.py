@@ -50,7 +50,9 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     weight_decay: Annotated[Rate, about("Decoupled in AdamW, else added to the gradient.")] = 0
     no_decay: Annotated[Literal["vectors", "norms", "none"], about("What is never decayed.")] = "vectors"
     clip_norm: Annotated[Rate, about("Limit of each optimizer's gradient norm; 0 is none.")] = 0
-    freeze: Annotated[list[str], about("Globs of parameters that are not trained.")] = []
+    freeze: Annotated[
+        Literal["auto"] | list[str], about("Globs of parameters that are not trained; auto asks the model.")
+    ] = []
     frozen_bn: Annotated[bool, about("Keep BatchNorm statistics as they are.")] = False
     head_only: Annotated[bool, about("Train nothing but the heads.")] = False
     head_fit: Annotated[bool, about("Fit the head on features computed once, before step 1.")] = False

@@ -104,6 +104,27 @@ def test_finetune_never_ends_worse_than_the_head_fit(trained, data, tmp_path):
     assert zoo.evaluate(run.folder)["metrics"]["top1"] == fitted["top1"] == run.metrics["top1"]
 
 
+@pytest.mark.parametrize(
+    ("settings", "held"),
+    [
+        ([], {"conv1", "bn1", "layer1"}),
+        (["freeze="], set()),
+        (["load_exclude=conv1"], set()),
+        (["freeze=layer2"], {"layer2"}),
+    ],
+)
+def test_finetune_holds_the_early_layers_that_it_loaded_unless_told_otherwise(
+    trained, data, tmp_path, settings, held
+):
+    run = zoo.finetune(data=data, load=[str(trained.folder)], out=tmp_path, steps=2, settings=settings)
+    before, after = (
+        dict(zoo.load(file).task.net.named_parameters())
+        for file in (trained, run.folder / "last.safetensors")
+    )
+    changed = {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])}
+    assert {name.split(".")[0] for name in before} - changed == held
+
+
 def test_several_labels_per_image_are_fitted_trained_and_predicted(trained, tmp_path):
     generator, lines = np.random.default_rng(0), ["image,labels,split"]
     for index in range(60):

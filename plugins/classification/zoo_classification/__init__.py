@@ -22,6 +22,7 @@ def _classifier(
         finetune=FINETUNE,
         check=check("test_resnet" if name == "timm" else architecture),
         inherits=INHERITED,
+        facts={"unnamed_classes": 1000},
         family="architecture" if name == "timm" else "",
         identify="zoo_classification.recognition:identify",
     )

@@ -6,12 +6,14 @@ import sys
 from typing import Any
 
 import timm
+import torch
 from torch import Tensor, nn
 
 from zoo import ZooError, suggest
 from zoo_classification.options import ClassifierOptions
 
 _LOADER_ARGUMENT = re.compile("pretrained|checkpoint_path|cache_dir")
+_EARLY_STRIDE = 4
 
 
 def published_config(architecture: str) -> dict[str, Any]:
@@ -34,10 +36,14 @@ def head_names(config: dict[str, Any]) -> list[str]:
     return [heads] if isinstance(heads, str) else list(heads)
 
 
-def build(options: ClassifierOptions, classes: int) -> nn.Module:
+def _arguments(options: ClassifierOptions) -> dict[str, Any]:
     if loading := sorted(filter(_LOADER_ARGUMENT.match, options.timm_args)):
         raise ZooError(f"timm_args cannot hold {', '.join(loading)}. Give weights with --load.")
-    arguments: dict[str, Any] = options.timm_args | {"num_classes": classes, "in_chans": options.channels}
+    return options.timm_args
+
+
+def build(options: ClassifierOptions, classes: int) -> nn.Module:
+    arguments = _arguments(options) | {"num_classes": classes, "in_chans": options.channels}
     if options.dropout or options.architecture.startswith("legacy_se"):  # these drop a fifth unless told
         arguments["drop_rate"] = options.dropout
     if options.drop_path:
@@ -58,6 +64,27 @@ def build(options: ClassifierOptions, classes: int) -> nn.Module:
     if options.init == "he":
         net.apply(_he_init)
     return net
+
+
+def early_layers(options: ClassifierOptions) -> list[str]:
+    """The modules that work at a quarter of the image's size or more, if timm knows the net's stages.
+
+    Their edges and textures suit any photo, and training them takes a third of a step.
+    """
+    try:
+        with torch.device("meta"):
+            net = timm.create_model(options.architecture, **_arguments(options))
+        stages = [(stage["module"], stage["reduction"]) for stage in getattr(net, "feature_info", ())]
+    except Exception:  # `build` says what is wrong with a net, and some need real tensors
+        return []
+    names = [name for name, _ in net.named_modules()]
+    early = [name for name, reduction in stages if reduction <= _EARLY_STRIDE]
+    if len(early) in (0, len(stages)) or early[-1] not in names:
+        return []
+    last = early[-1]
+    before = [name for name in names[1 : names.index(last)] if not last.startswith(f"{name}.")]
+    outermost = [name for name in (*before, last) if name.rpartition(".")[0] not in before]
+    return [name for name in outermost if list(net.get_submodule(name).parameters())]
 
 
 def resized_for(net: nn.Module, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

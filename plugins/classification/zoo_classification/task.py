@@ -79,6 +79,9 @@ class Classifier(Task):
             # With no data at hand these are published weights, whose scores rest on every pixel.
             "fast_decoding": bool(side),
         }
+        if options.freeze == "auto":
+            loads_all = options.load_strict and not (options.load_include or options.load_exclude)
+            values["freeze"] = network.early_layers(options) if options.load and loads_all else []
         return {name: value for name, value in values.items() if getattr(options, name) == "auto"}
 
     def transform(self, training: bool) -> Preparation:
