@@ -7,6 +7,7 @@ from typing import Any
 from zoo import sources
 from zoo.building import task_class
 from zoo.config import Resolved
+from zoo.slimming.widths import apply_widths
 from zoo_trainer.errors import ZooError
 from zoo_trainer.task import Task
 from zoo_trainer.weights.matching import LoadReport, LoadRules, load_all, load_weights
@@ -37,6 +38,14 @@ def for_whole_model(loads: Loads) -> list[Weights]:
 def load_into(task: Task, loads: Loads) -> list[LoadReport]:
     options = task.options
     rules = LoadRules(options.load_rename, options.load_include, options.load_exclude, options.load_strict)
+    for part, weights in loads:
+        if weights.model and (pruned := weights.config.get("pruned")):
+            if part:
+                raise ZooError(
+                    f"{weights.name} is pruned, so it fits only a whole model, not the part '{part}'. Load "
+                    "the unpruned weights there, and prune the result with `zoo slim`."
+                )
+            apply_widths(task, pruned, weights.name)
     return load_all(task, loads, rules)
 
 

@@ -24,6 +24,9 @@ class Options(TrainerOptions, frozen=True):
     trust_pickle: Annotated[bool, about("Unpickle foreign files in full, which can run code.")] = False
     pretrained: Annotated[bool, about("Start backbones and helpers from published weights.")] = True
 
+    prune: Annotated[float, about("Share of the channels to remove, after loading.", ge=0, lt=1)] = 0
+    teacher: Annotated[str, about("Trained weights whose outputs the model learns from too.")] = ""
+
     losses: Annotated[dict[str, str | dict[str, Any]], about("Registered losses to swap in.")] = {}
     hooks: Annotated[
         Literal["auto", "all"] | list[str],

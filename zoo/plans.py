@@ -43,7 +43,7 @@ _UPKEEP = {
     "keep_checkpoints",
     "hooks",
 }
-_FREE = _LENGTH | _MACHINE | _UPKEEP | {"data", "max_bad_share", "eval_batch_size"}
+_FREE = _LENGTH | _MACHINE | _UPKEEP | {"data", "teacher", "max_bad_share", "eval_batch_size"}
 _RESCUE = {"lr", "lr_batch", "clip_norm"}  # for a run that diverged
 
 # Stands in while the weights have yet to name the model.
@@ -208,7 +208,8 @@ def _refuse_other_files(folder: RunFolder) -> None:
 def _anchored(resolved: Resolved) -> Resolved:
     """With paths that mean the same from any folder."""
     options = resolved.options
-    for place in (*map(absolute_place, options.data), *map(sources.absolute_entry, options.load)):
+    teacher = absolute_place(options.teacher)
+    for place in (teacher, *map(absolute_place, options.data), *map(sources.absolute_entry, options.load)):
         if place.encode(errors="replace").decode() != place:
             raise ZooError(
                 f"The path {place!r} is not valid UTF-8, so config.toml cannot hold it. Rename it."
@@ -217,6 +218,7 @@ def _anchored(resolved: Resolved) -> Resolved:
         {
             "data": list(map(absolute_place, options.data)),
             "load": list(map(sources.absolute_entry, options.load)),
+            "teacher": teacher,
         }
     )
 

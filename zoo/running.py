@@ -28,6 +28,7 @@ from zoo.plans import Plan, occupied
 from zoo.reporting.writer import ReportWriter
 from zoo.run_log import RunLog
 from zoo.samples import SampleWriter
+from zoo.slimming import preparing, widths
 from zoo.unpackaged import PREFIX
 from zoo_trainer import distributed, storage
 from zoo_trainer.checkpoints import Checkpoints
@@ -42,7 +43,7 @@ from zoo_trainer.weights.source import Weights
 log = logging.getLogger("zoo")
 
 _NFS_SECONDS = 65
-_PRIVATE = ("data", "load")  # paths on the user's machine stay out of a model file, which gets shared
+_PRIVATE = ("data", "load", "teacher")  # the user's paths stay out of a model file, which gets shared
 
 
 @callers_randomness_kept()
@@ -143,12 +144,16 @@ class _Launch:
             log.warning("`balance` has no effect: this data does not give one class for each sample.")
 
         task = build_task(self.resolved, assembly.facts, training=True)
-        reports = []
+        reports, as_built = [], widths.widths_of(task)
         if self._is_new:  # on a resume the checkpoint has the weights, and their source may be gone
             reports = [*loading.load_published(task, loads), *loading.load_into(task, loads)]
         for report in reports:
             log.info(report.table())
         plan.loads = None
+        if teacher := preparing.prepare(task, self.resolved, sources, assembly, placement, stored):
+            self._split["teacher"] = teacher
+        if pruned := widths.narrowed_since(as_built, task):
+            self._split["pruned"] = pruned
         self.carried_rows = {head: rows for report in reports for head, rows in report.carried_rows.items()}
         self.trainer = Trainer(task, data, placement)
         self.trainer.state.loads = [report.as_json() for report in reports]
@@ -161,6 +166,7 @@ class _Launch:
             "data_source": discovery.unambiguous_name(sources[0].record) if sources[0].record else "",
             "split": self._split["fingerprint"],
             "versions": _versions(resolved),
+            **({"pruned": pruned} if pruned else {}),
         }
 
     def _assemble(

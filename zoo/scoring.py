@@ -36,7 +36,7 @@ def score_trained(
     placement = Placement(options, training=False)
     with distributed.process_group(placement.device, options.rank_timeout):
         sources = open_sources(_with_data(trained, datasets), datasets)
-        facts = _model_facts(trained, sources)
+        facts = model_facts(trained, sources)
         task = trained.build(placement, facts)
         if not task.metrics():
             raise ZooError(
@@ -66,7 +66,7 @@ def _with_data(trained: Trained, datasets: Any) -> config.Resolved:
     return resolved.changed({key: stored[key] for key in ("data", "data_source") if key in stored})
 
 
-def _model_facts(trained: Trained, sources: Sequence[DataSource]) -> Facts:
+def model_facts(trained: Trained, sources: Sequence[DataSource]) -> Facts:
     """Labels are numbered as the model has them. The data fills in only what the weights do not say."""
     own, found = trained.main.facts, facts_of(sources)
     if "classes" not in own:

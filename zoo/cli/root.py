@@ -2,7 +2,7 @@
 
 import click
 
-from zoo.cli import data, evaluate, listing, plugin, predict, report, train
+from zoo.cli import data, evaluate, export, features, listing, plugin, predict, report, slim, train
 
 _COMMANDS = (
     listing.list_models,
@@ -12,7 +12,10 @@ _COMMANDS = (
     train.resume,
     evaluate.evaluate,
     predict.predict,
+    export.export,
+    slim.slim,
     report.report,
+    features.features,
     data.data,
     plugin.plugin,
 )
