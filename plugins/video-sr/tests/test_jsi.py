@@ -177,3 +177,11 @@ def test_the_synthetic_curve_can_be_undone():
 def test_the_papers_targets_are_its_patches(build, batch_for, scale, side):
     (example,) = batch_for(build("jsi-net", "paper", width=4, scale=scale), size=1)
     assert example.high.shape[-2:] == (side, side)
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_training_and_inference_filter_alike(build, scale):
+    generator, images = build("jsi-net", start="random", scale=scale).generator, torch.rand(2, 3, 9, 12)
+    with torch.no_grad():
+        inferred = generator(images)
+    torch.testing.assert_close(generator(images), inferred)

@@ -117,3 +117,9 @@ def test_windows_cover_a_scene_of_any_length_and_keep_real_frames(build, length)
 @pytest.mark.parametrize(("setting", "message"), [("frames=4", "must be odd"), ("width=12", "must divide")])
 def test_impossible_shapes_are_refused(cli, setting, message):
     assert message in cli("train", "slomo", "--set", setting, fails=True).err
+
+
+@torch.no_grad()
+def test_all_frames_at_once_equal_one_at_a_time(build):
+    generator, frames = build("zooming-slomo", start="random").generator, torch.rand(2, 3, 3, 8, 8)
+    torch.testing.assert_close(generator.train()(frames), generator.eval()(frames), atol=1e-7, rtol=0)

@@ -61,9 +61,9 @@ def enlarge_corner(images: Tensor, scale: int, mode: str = "bicubic") -> Tensor:
     cubic = mode == "bicubic"
     reach = range(-1, 3) if cubic else range(2)
     distances = [[tap - phase / scale for phase in range(scale)] for tap in reach]
-    weights = images.new_tensor(
-        [[_cubic(x, -0.75) if cubic else 1 - abs(x) for x in row] for row in distances]
-    )
+    table = [[_cubic(x, -0.75) if cubic else 1 - abs(x) for x in row] for row in distances]
+    # Made on the device, these few numbers would have the host wait for all the work before them.
+    weights = torch.tensor(table, dtype=images.dtype).to(images.device, non_blocking=True)
     for dim, taps in ((-1, weights), (-2, weights[..., None])):
         size = images.shape[dim]
         first, last = images.narrow(dim, 0, 1), images.narrow(dim, size - 1, 1)

@@ -28,7 +28,7 @@ def filter_separably(images: Tensor, vertical: Tensor, horizontal: Tensor, scale
     planes, radius = images[:, :, None], DETAIL_TAPS // 2
     for dim, padding, kernels in ((-2, (0, 0, radius, radius), vertical), (-1, (radius, radius), horizontal)):
         shifted = F.pad(planes, padding).unfold(dim, DETAIL_TAPS, 1).unbind(-1)
-        planes = _weighted_sum(shifted, kernels.contiguous().unflatten(1, (-1, DETAIL_TAPS)).unbind(2))
+        planes = _weighted_sum(shifted, kernels.contiguous().unflatten(1, (-1, DETAIL_TAPS)))
     return F.pixel_shuffle(planes.flatten(1, 2), scale)
 
 
@@ -39,11 +39,17 @@ def filter_locally(images: Tensor, logits: Tensor, scale: int) -> Tensor:
     offsets = range(CONTRAST_SIDE)
     shifted = [padded[..., y : y + height, x : x + width] for y in offsets for x in offsets]
     kernels = logits.contiguous().unflatten(1, (CONTRAST_SIDE**2, -1)).softmax(1)
-    return F.pixel_shuffle(_weighted_sum(shifted, kernels.unbind(1)).flatten(1, 2), scale)
+    return F.pixel_shuffle(_weighted_sum(shifted, kernels.transpose(1, 2)).flatten(1, 2), scale)
 
 
-def _weighted_sum(shifted: Sequence[Tensor], weights: Sequence[Tensor]) -> Tensor:
+def _weighted_sum(shifted: Sequence[Tensor], kernels: Tensor) -> Tensor:
+    """Planes (N, 3, 1 or positions, H, W), one a tap, under kernels (N, positions, taps, H, W)."""
+    if kernels.requires_grad:  # on training's small crops, a loop over taps is mostly overhead
+        return torch.stack(
+            [(kernels * colour).sum(2) for colour in torch.stack(list(shifted), 3).unbind(1)], 1
+        )
     # Tap by tap, so that nothing as large as all the taps of all the pixels is ever made.
+    weights = kernels.unbind(2)
     total = shifted[0] * weights[0][:, None]
     for planes, weight in zip(shifted[1:], weights[1:], strict=True):
         total.addcmul_(planes, weight[:, None])
@@ -51,5 +57,5 @@ def _weighted_sum(shifted: Sequence[Tensor], weights: Sequence[Tensor]) -> Tenso
 
 
 def _box_mean(images: Tensor) -> Tensor:
-    mode = "reflect" if min(images.shape[-2:]) > 2 else "replicate"
+    mode = "reflect" if all(side > 2 for side in images.shape[-2:]) else "replicate"
     return smooth(F.pad(images, (2, 2, 2, 2), mode), [0.2] * 5)

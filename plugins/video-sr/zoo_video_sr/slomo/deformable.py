@@ -36,12 +36,11 @@ def deform_by_sampling(
     """The same as `deform_conv2d`, whose backward pass is several times slower on a CPU."""
     count, channels, height, width = features.shape
     groups = mask.shape[1] // 9
-    size = offsets.new_tensor([width, height])
     taps, rows, columns = (torch.arange(n, device=offsets.device) for n in (9, height, width))
     y, x = (taps // 3)[:, None, None] + rows[:, None], (taps % 3)[:, None, None] + columns
-    rest = (2 * torch.stack(torch.broadcast_tensors(x, y), -1) - 1) / size - 1
     down, across = offsets.reshape(count * groups, 9, 2, height, width).unbind(2)
-    grid = rest + torch.stack([across * (2 / width), down * (2 / height)], -1)
+    x, y = ((2 * place.to(offsets.dtype) - 1) / size - 1 for place, size in ((x, width), (y, height)))
+    grid = torch.stack([x.add(across, alpha=2 / width), y.add(down, alpha=2 / height)], -1)
     grouped = features.reshape(count * groups, -1, height, width).contiguous()
     sampled = F.grid_sample(grouped, grid.flatten(1, 2), align_corners=False)
     sampled = sampled.view(count * groups, channels // groups, -1) * mask.reshape(count * groups, 1, -1)

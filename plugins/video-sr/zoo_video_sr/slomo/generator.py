@@ -1,6 +1,6 @@
 """The Zooming SloMo network. Layers have the names of the authors' checkpoint."""
 
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import torch
@@ -74,6 +74,8 @@ class Generator(Blender):
             start_at_baseline(self, width)
 
     def forward(self, frames: Tensor) -> Tensor:
+        if self.training:
+            return self._all_frames_at_once(frames)
         pyramids = [
             self.pyramid(self.feature_extraction(leaky(self.conv_first(f)))) for f in frames.unbind(1)
         ]
@@ -81,6 +83,17 @@ class Generator(Blender):
         for before, after in pairwise(pyramids):
             sequence += [self.blend(before, after), after[0]]
         return torch.stack([self._reconstruct(features) for features in self.ConvBLSTM(sequence)], 1)
+
+    def _all_frames_at_once(self, frames: Tensor) -> Tensor:
+        """The same in fewer calls. Training keeps every frame's activations anyway, as inference need not."""
+        count = len(frames)
+        pyramid = self.pyramid(self.feature_extraction(leaky(self.conv_first(torch.cat(frames.unbind(1))))))
+        made = self.blend([level[:-count] for level in pyramid], [level[count:] for level in pyramid])
+        first, *given = pyramid[0].split(count)
+        sequence = [first, *chain.from_iterable(zip(made.split(count), given, strict=True))]
+        return (
+            self._reconstruct(torch.cat(self.ConvBLSTM(sequence))).unflatten(0, (-1, count)).transpose(0, 1)
+        )
 
     def upconvs(self) -> list[nn.Conv2d]:
         return [self.upconv1, self.upconv2] if self.scale > 1 else []

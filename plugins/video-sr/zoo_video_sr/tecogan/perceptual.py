@@ -29,13 +29,19 @@ class Perceptual(nn.Module):
 
     def forward(self, outputs: Tensor, references: Sequence[Tensor]) -> Tensor:
         pairs = zip(self.features(outputs), references, strict=True)
-        similarities = [F.cosine_similarity(a.float(), b.float(), self.channel_dim).mean() for a, b in pairs]
+        similarities = [_cosine(a.float(), b.float(), self.channel_dim).mean() for a, b in pairs]
         return (1 - torch.stack(similarities)).sum()
 
     def features(self, images: Tensor) -> list[Tensor]:
         if self.fixed_size:
             images = F.interpolate(images, self.fixed_size, mode="bilinear")
         return self.net((images - self.mean) / self.deviation)
+
+
+def _cosine(first: Tensor, second: Tensor, dim: int) -> Tensor:
+    """`F.cosine_similarity` without its normalised copies of both maps."""
+    scales = [(maps * maps).sum(dim).clamp_min(1e-16).sqrt() for maps in (first, second)]
+    return (first * second).sum(dim) / scales[0] / scales[1]
 
 
 def _create(name: str, layers: Sequence[int], pretrained: bool, weights: str) -> Any:
