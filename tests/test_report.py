@@ -1,4 +1,5 @@
 import base64
+import csv
 import http.server
 import io
 import json
@@ -15,6 +16,7 @@ import pytest
 import tomli_w
 from PIL import Image
 
+import zoo
 from zoo import ZooError, report
 
 HOSTILE = "<script>document.title='owned'</script>\"'&"
@@ -91,12 +93,18 @@ def page_of(*runs):
     return Page(report(runs, runs[0].parent / "report.html").read_text("utf-8"))
 
 
+def decoded(source):
+    return Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))
+
+
 def hostile_run(tmp_path):
     texts = {"error": HOSTILE, "protocols": [HOSTILE], "bad_samples": {HOSTILE: HOSTILE}, "model": HOSTILE}
     run = make_run(tmp_path / "<img src=x>", (HOSTILE, "=1+1"), summary=texts, data=[HOSTILE], **{HOSTILE: 1})
     with (run / "metrics.jsonl").open("a") as file:
         file.write(json.dumps({"step": 50, "split": HOSTILE, HOSTILE: 1}) + "\n")
-    add_samples(run, 50, '"><script>')
+    picture = (add_samples(run, 50, '"><script>') / "clip.gif").read_bytes()
+    thumbnails = {f"{HOSTILE}/7.jpg": base64.b64encode(picture).decode()}
+    (run / "samples/thumbnails.json").write_text(json.dumps({"format_version": 1, "thumbnails": thumbnails}))
     return run
 
 
@@ -124,6 +132,87 @@ def test_curves_are_drawn_to_scale_and_the_kept_weights_are_ringed(tmp_path):
     assert (float(ring["cx"]), float(ring["cy"])) == ema[1]
 
 
+def test_a_value_that_never_moves_gets_words_and_no_chart(tmp_path):
+    run = make_run(tmp_path / "run")
+    (run / "metrics.jsonl").write_text(
+        "".join(f'{{"step": {n}, "loss": {n}, "dropped": 0}}\n' for n in (1, 2))
+    )
+    page = page_of(run)
+    assert len(page.all("svg")) == 1
+    assert "The same throughout: dropped = 0." in page.text("training")
+
+
+def test_the_page_goes_beside_its_run_or_into_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = make_run(tmp_path / "first"), make_run(tmp_path / "second")
+    assert report(first) == first / "report.html"
+    assert report([first, second]).resolve() == tmp_path / "report.html"
+    assert report(first, second) == second / "report.html"
+
+
+TINY = {"image_size": 16, "batch_size": 4, "steps": 2, "log_every": 1}
+
+
+@pytest.mark.parametrize("several_labels", [False, True])
+def test_each_worst_mistake_keeps_its_own_picture_when_the_data_is_gone(tmp_path, several_labels):
+    classes, shades, rows = ("<script>", "=1+1"), {}, []
+    (tmp_path / "data").mkdir()
+    for number in range(16):
+        name = f"={number}<b>.png"
+        shades[name] = 15 * number
+        Image.new("L", (400, 200), shades[name]).save(tmp_path / "data" / name)
+        labels = ";".join(classes) if several_labels and number % 3 == 0 else classes[number % 2]
+        rows.append((name, labels, "val" if number >= 8 else "train"))
+    with (tmp_path / "data/labels.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("image", "label", "split"), *rows])
+    run = zoo.train("timm/test_resnet", tmp_path / "data", out=tmp_path / "run", **TINY)
+    shutil.rmtree(tmp_path / "data")
+
+    page, mistakes = page_of(run.folder), run.summary["details"]["mistakes"]
+    assert ("map" in run.metrics) == several_labels
+    pictures = {image["alt"]: decoded(image["src"]) for image in page.all("img") if image["alt"] in shades}
+    assert list(pictures) == [mistake["input"] for mistake in mistakes] != []
+    for name, picture in pictures.items():
+        assert picture.size == (160, 80)
+        assert picture.getpixel((9, 9))[0] == pytest.approx(shades[name], abs=2)
+    assert all(mistake["label"] != mistake["true"] for mistake in mistakes)
+    assert not page.all("script") and all(name in page.text("details") for name in classes)
+
+
+def test_the_page_is_refreshed_during_a_run_and_pictures_a_torch_dataset(tmp_path, monkeypatch):
+    import torch
+
+    class Reader(zoo.Tracker):
+        pages = []
+
+        def on_metrics(self, row):
+            self.pages.append(Page((tmp_path / "run/report.html").read_text("utf-8")))
+
+    monkeypatch.setattr("zoo.reporting.writer.REFRESH_SECONDS", 0)
+    data = torch.utils.data.TensorDataset(torch.ones(8, 1, 1, 1) * torch.randn(3, 4, 4), torch.arange(8) % 2)
+
+    class Guesser(zoo.Task):
+        def __init__(self):
+            super().__init__()
+            self.net = torch.nn.Linear(48, 2)
+
+        def predict(self, batch):
+            return self.net(batch[0].flatten(1))
+
+        def loss(self, batch):
+            return {"guess": torch.nn.functional.cross_entropy(self.predict(batch), batch[1])}
+
+        def metrics(self):
+            return [zoo.metrics.Classification(["a", "b"])]
+
+    splits = {"train": data, "val": data}
+    run = zoo.train(Guesser, splits, out=tmp_path / "run", steps=2, log_every=1, trackers=[Reader()])
+    first, second = Reader.pages[:2]
+    assert "running" in first.text("result") and len(first.all("circle")) < len(second.all("circle"))
+    last = Page((run.folder / "report.html").read_text("utf-8"))
+    assert "finished" in last.text("result") and len(last.all("img")) == 4
+
+
 def test_runs_are_overlaid_with_the_options_that_differ(cli, tmp_path):
     runs = make_run(tmp_path / "a/run"), make_run(tmp_path / "b/run", lr=0.10001, width=8)
     cli("report", *runs, runs[0], "--out", "pages/both.html")
@@ -133,21 +222,16 @@ def test_runs_are_overlaid_with_the_options_that_differ(cli, tmp_path):
     assert (len(page.all("svg")), len(page.all("polyline"))) == (3, 4 + 2 + 2)
 
 
-def test_samples_are_embedded_newest_first_and_the_rest_are_counted(tmp_path):
+def test_samples_are_embedded_with_the_newest_in_view_and_the_rest_are_counted(tmp_path):
     run = make_run(tmp_path / "run")
     for step in range(10, 100, 10):
         newest = add_samples(run, step)
     (newest / "huge.png").write_bytes(bytes(17 * 2**20))
     (newest / "linked.txt").symlink_to(run / "config.toml")
     page = page_of(run)
-    sources = [image["src"].partition(",")[2] for image in page.all("img") if image["alt"] == "look"]
-    assert [Image.open(io.BytesIO(base64.b64decode(s))).getpixel((0, 0))[0] for s in sources] == [
-        90,
-        70,
-        50,
-        30,
-        10,
-    ]
+    sources = [image["src"] for image in page.all("img") if image["alt"] == "look"]
+    assert [decoded(source).getpixel((0, 0))[0] for source in sources] == [10, 30, 50, 70, 90]
+    assert [button["id"][-3:] for button in page.all("input") if "checked" in button] == ["-90"] * 4
     assert (len(page.all("img")), len(page.all("audio")), len(page.all("pre"))) == (10, 5, 5)
     assert "17 more in samples/" in page.text("samples")
 
@@ -253,6 +337,7 @@ def test_the_report_imports_no_torch(tmp_path):
 def test_a_browser_runs_nothing_and_asks_for_nothing_but_the_page(tmp_path):
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if not browser:
+        assert os.environ.get("ZOO_TEST_BROWSER") != "1", "ZOO_TEST_BROWSER=1 needs chromium on PATH"
         pytest.skip("needs chromium on PATH")
     report(hostile_run(tmp_path), tmp_path / "report.html")
     asked = []
@@ -284,4 +369,5 @@ def test_a_browser_runs_nothing_and_asks_for_nothing_but_the_page(tmp_path):
     assert not page.all("script")
     assert "<img src=x> · zoo" in page.sections[""]
     assert HOSTILE in page.text("details")
+    assert "=1+1" in page.sections["details"]
     assert len(page.all("svg")) == 4

@@ -15,6 +15,10 @@ _WORST_MISTAKES = 24
 _DENSE_CONFUSION_CLASSES = 100
 
 
+def _worst(mistakes: list[Any]) -> list[Any]:
+    return sorted(mistakes, reverse=True)[:_WORST_MISTAKES]
+
+
 class Means(Metric):
     """Means of per-sample scores. `score(output, batch)` gives a tensor (batch,) for each name."""
 
@@ -62,13 +66,13 @@ class Classification(Metric):
         confidence, predicted = log_probabilities.max(1)
         rows = list(zip(confidence.exp().tolist(), names, targets.tolist(), predicted.tolist(), strict=True))
         self.pairs.update((true, guess) for _, _, true, guess in rows)
-        self._keep_worst([row for row in rows if row[2] != row[3]])
+        self.mistakes = _worst(self.mistakes + [row for row in rows if row[2] != row[3]])
 
     def merge(self, other: Self) -> None:
         self.pairs += other.pairs
         self.top5 += other.top5
         self.loss += other.loss
-        self._keep_worst(other.mistakes)
+        self.mistakes = _worst(self.mistakes + other.mistakes)
 
     def compute(self) -> dict[str, float]:
         count, recall = self.pairs.total(), self._recall()
@@ -102,9 +106,6 @@ class Classification(Metric):
             totals[true] += count
         return {true: self.pairs[true, true] / totals[true] for true in sorted(totals)}
 
-    def _keep_worst(self, mistakes: list[tuple[float, str, int, int]]) -> None:
-        self.mistakes = sorted(self.mistakes + mistakes, reverse=True)[:_WORST_MISTAKES]
-
 
 class MultiLabel(Metric):
     """Mean average precision and micro F1, for logits and batches of (inputs, zeros and ones per class)."""
@@ -113,14 +114,21 @@ class MultiLabel(Metric):
         self.classes = list(classes)
         self.logits: list[Tensor] = []
         self.targets: list[Tensor] = []
+        self.mistakes: list[tuple[float, str, list[int], list[int]]] = []
 
     def update(self, output: Tensor, batch: Any, names: Sequence[str]) -> None:
         self.logits.append(output.cpu().float())
         self.targets.append(batch[1].cpu() > 0.5)
+        for name, logits, true in zip(names, self.logits[-1], self.targets[-1], strict=True):
+            if (wrong := (logits > 0) != true).any():  # ranked by the surest of its wrong decisions
+                has, got = (row.nonzero().flatten().tolist() for row in (true, logits > 0))
+                self.mistakes.append((logits[wrong].double().abs().max().sigmoid().item(), name, has, got))
+        self.mistakes = _worst(self.mistakes)
 
     def merge(self, other: Self) -> None:
         self.logits += other.logits
         self.targets += other.targets
+        self.mistakes = _worst(self.mistakes + other.mistakes)
 
     def compute(self) -> dict[str, float]:
         predicted, targets = torch.cat(self.logits) > 0, torch.cat(self.targets)
@@ -131,7 +139,14 @@ class MultiLabel(Metric):
         }
 
     def details(self) -> dict[str, Any]:
-        return {"average_precision": self._average_precisions()}
+        mistakes = [
+            {"input": name, "true": self._named(true), "label": self._named(guess), "score": score}
+            for score, name, true, guess in self.mistakes
+        ]
+        return {"average_precision": self._average_precisions(), "mistakes": mistakes}
+
+    def _named(self, indexes: list[int]) -> str:
+        return ", ".join(self.classes[index] for index in indexes) or "(none)"
 
     def _average_precisions(self) -> dict[str, float]:
         """For each class that has a positive sample."""

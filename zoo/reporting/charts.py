@@ -36,7 +36,7 @@ class _Axis:
         return round(self._start + share * (self._end - self._start), 1)
 
     def ticks(self, whole: bool = False) -> list[float]:
-        rough = (self._high - self._low) / 5
+        rough = (self._high - self._low) / 6
         unit = 10.0 ** math.floor(math.log10(rough))
         step = max(next(unit * n for n in (1, 2, 5, 10, 20) if unit * n >= rough), float(whole or self.log))
         ticks = [n * step for n in range(math.ceil(self._low / step), math.floor(self._high / step) + 1)]
@@ -81,13 +81,14 @@ def chart(title: str, lines: Sequence[Line], may_be_log: bool = False) -> Markup
         role="img",
         aria_label=f"{title} by step",
     )
+    heading = [title, tag("small", " log scale") if log else None]
+    if not any(line.label for line in lines):
+        return card([heading, tag("span", shown(lines[0].points[-1][1]), class_="latest")], drawing)
     legend = (
         tag("span", swatch(line.colour, line.dashed), line.label, " ", tag("b", shown(line.points[-1][1])))
         for line in lines
     )
-    return card(
-        [title, tag("small", " log scale") if log else None], drawing, tag("div", legend, class_="legend")
-    )
+    return card(heading, drawing, tag("div", legend, class_="legend"))
 
 
 def swatch(colour: int, dashed: bool = False) -> Markup:
@@ -103,7 +104,8 @@ def _grid(x: _Axis, y: _Axis) -> Markup:
         for value in y.ticks()
     )
     steps = (
-        tag("text", _tick_label(s), x=x(s), y=_HEIGHT - 6, text_anchor="middle") for s in x.ticks(whole=True)
+        tag("text", _tick_label(s) if s else "step 0", x=x(s), y=_HEIGHT - 6, text_anchor="middle")
+        for s in x.ticks(whole=True)
     )
     return tag("g", rules, steps, class_="grid")
 

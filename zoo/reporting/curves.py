@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from zoo.reporting.charts import Line, chart
-from zoo.reporting.markup import Markup
+from zoo.reporting.markup import Markup, note, shown
 from zoo.reporting.runs import RunRecord
+
+_Chart = tuple[str, list[Line], bool]  # its title, its lines, and whether its scale may be logarithmic
 
 
 def _names(runs: Sequence[RunRecord], training: bool) -> list[tuple[str, str]]:
@@ -26,6 +28,18 @@ def _line(
     return [Line(f"{run.label} {label}".rstrip(), run.curves[key], run.number, dashed=variant > 0)]
 
 
+def _drawn(charts: Sequence[_Chart], always: Sequence[object]) -> list[Markup]:
+    """A value that never moves gets a few words in place of a chart, unless its title is in `always`."""
+    cards, constants = [], []
+    for title, lines, may_be_log in charts:
+        values = {value for line in lines for _, value in line.points}
+        if len(values) == 1 and len(lines[0].points) > 1 and title not in always:
+            constants.append(f"{title} = {shown(values.pop())}")
+        else:
+            cards.append(chart(title, lines, may_be_log))
+    return cards + ([note(f"The same throughout: {', '.join(constants)}.")] if constants else [])
+
+
 def validation_charts(runs: Sequence[RunRecord]) -> list[Markup]:
     """A chart for each metric, the main one first, with the live weights against their average."""
     keys = _names(runs, training=False)
@@ -42,10 +56,9 @@ def validation_charts(runs: Sequence[RunRecord]) -> list[Markup]:
             for line in averaged if best.get("weights") == "ema" else live:
                 line.kept_step = best.get("step")
             lines += live + averaged
-        charts.append(
-            chart(name if split == "val" else f"{name} ({split})", lines, may_be_log=name == "loss")
-        )
-    return charts
+        charts.append((name if split == "val" else f"{name} ({split})", lines, name == "loss"))
+    ringed = any(line.kept_step in dict(line.points) for _, lines, _ in charts for line in lines)
+    return _drawn(charts, always=main) + [note("A ring marks the weights that were kept.")] * ringed
 
 
 def training_charts(runs: Sequence[RunRecord]) -> list[Markup]:
@@ -60,5 +73,5 @@ def training_charts(runs: Sequence[RunRecord]) -> list[Markup]:
             continue
         title = f"learning rate {name[3:]}".rstrip() if rate else name
         lines = [line for run in runs for line in _line(runs, run, key, "", 0)]
-        charts.append(chart(title, lines, may_be_log=not rate))
-    return charts
+        charts.append((title, lines, not rate))
+    return _drawn(charts, always=("loss", "learning rate"))

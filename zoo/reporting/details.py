@@ -4,24 +4,46 @@ from typing import Any
 
 from zoo.reporting.markup import Markup, card, is_number, joined, note, shown, table, tag
 from zoo.reporting.runs import RunRecord
+from zoo.reporting.thumbnails import mistakes_in, read_thumbnails
 
 _GRID_CLASSES = 40
 _MOST_ROWS = 200
 _TITLES = {"recall": "Recall per class", "mistakes": "Worst mistakes"}
+_PLACES = {"confusion": -1, "mistakes": 1}
 _COLUMNS = {"label": "predicted", "score": "confidence"}
 
 
 def detail_cards(run: RunRecord) -> list[Markup]:
-    cards, plain = [], []
-    for name, value in sorted(run.entry("details", dict).items(), key=lambda item: item[0] != "confusion"):
+    details, cards, plain = run.entry("details", dict), [], []
+    for name, value in sorted(details.items(), key=lambda item: _PLACES.get(item[0], 0)):
         title = _TITLES.get(name, name.replace("_", " "))
         if name == "confusion" and (confusion := _confusion(value)):
             cards += confusion
+        elif name == "mistakes" and (gallery := _gallery(mistakes_in(details), read_thumbnails(run.folder))):
+            cards.append(card(title, gallery))
         elif not isinstance(value, dict | list):
-            plain.append((title, value))
+            plain.append((name, value))
         elif value:
             cards.append(card(title, _listing(value, _COLUMNS if name == "mistakes" else {})))
     return cards + ([card("Other figures", table((), plain))] if plain else [])
+
+
+def _gallery(mistakes: list[dict[str, Any]], thumbnails: dict[str, str]) -> Markup:
+    """Nothing where no mistake has a picture; a table then serves better."""
+    if not any(row["input"] in thumbnails and {"true", "label"} <= row.keys() for row in mistakes):
+        return Markup()
+    figures = []
+    for row in mistakes[:_MOST_ROWS]:
+        name, jpeg, score = row["input"], thumbnails.get(row["input"]), row.get("score")
+        picture = tag("img", src=f"data:image/jpeg;base64,{jpeg}", alt=name) if jpeg else tag("span")
+        caption = [
+            tag("div", tag("b", shown(row.get("label"))), f" {score:.0%}" if is_number(score) else None),
+            tag("div", "is ", shown(row.get("true"))),
+            tag("small", tag("bdi", name)),
+        ]
+        figures.append(tag("figure", picture, tag("figcaption", caption), title=name))
+    explanation = note("Under each picture: the prediction and its confidence, the true class, and the file.")
+    return joined(tag("div", figures, class_="gallery"), explanation)
 
 
 def _confusion(value: Any) -> list[Markup]:

@@ -30,7 +30,7 @@ def tag(name: str, /, *children: Any, **attributes: Any) -> Markup:
         for key, value in attributes.items()
         if value is not None
     )
-    closing = "" if name in ("img", "meta", "link") else f"</{name}>"
+    closing = "" if name in ("img", "input", "meta", "link") else f"</{name}>"
     return Markup(f"<{name}{written}>{joined(*children)}{closing}")
 
 

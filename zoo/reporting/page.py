@@ -40,8 +40,8 @@ def render(runs: Runs) -> str:
         "Options that differ": _options(runs, differing=True),
         "Validation": _cards(validation_charts(runs), "charts"),
         "Training": _cards(training_charts(runs), "charts"),
-        "Samples": _per_run(runs, lambda run: sample_cards(run, _SAMPLE_BYTES // len(runs))),
         "Details": _per_run(runs, detail_cards),
+        "Samples": _per_run(runs, lambda run: sample_cards(run, _SAMPLE_BYTES // len(runs))),
         "Loaded weights": _per_run(runs, _loads),
         "Options": _options(runs, differing=False),
     }

@@ -24,20 +24,37 @@ def sample_cards(run: RunRecord, budget: int) -> list[Markup]:
     """For each name, the newest file and earlier ones spread over the run, within `budget` bytes in all."""
     history = _history(run.folder.samples)
     chosen = {name: _spread(sorted(files)) for name, files in history.items()}
-    figures: dict[str, list[Markup]] = defaultdict(list)
+    figures: dict[str, dict[int, Markup]] = defaultdict(dict)
     for age in range(_STEPS_SHOWN):  # every name gets its newest before any gets an older one
         for name, files in chosen.items():
             for step, path in files[age : age + 1]:
                 try:
                     if (size := path.stat().st_size) <= budget:
-                        figures[name].append(_figure(step, path))
+                        figures[name][step] = _figure(path)
                         budget -= size
                 except OSError:
                     pass  # counted below; a resume removes the samples of steps that it repeats
-    cards = [card(Path(name).stem, tag("div", strip, class_="strip")) for name, strip in figures.items()]
+    cards = [
+        _switchable(Path(name).stem, by_step, group=f"sample-{run.number}-{number}")
+        for number, (name, by_step) in enumerate(figures.items())
+    ]
     if rest := sum(map(len, history.values())) - sum(map(len, figures.values())):
         cards.append(note(f"Not shown here: {rest:,} more in samples/."))
     return cards
+
+
+def _switchable(title: str, figures: dict[int, Markup], group: str) -> Markup:
+    """Shows one step at a time, so that steps can be compared in place. Radio buttons need no script."""
+    choices = (
+        [
+            tag("input", type="radio", name=group, id=f"{group}-{step}", checked="" if newest else None),
+            tag("label", f"{step:,}", for_=f"{group}-{step}"),
+            figures[step],
+        ]
+        for step in sorted(figures)
+        for newest in [step == max(figures)]
+    )
+    return card(title, tag("div", tag("span", "step"), choices, class_="steps"))
 
 
 def _history(folder: Path) -> dict[str, list[tuple[int, Path]]]:
@@ -56,7 +73,7 @@ def _spread(files: list[tuple[int, Path]]) -> list[tuple[int, Path]]:
     return [files[place] for place in sorted(places, reverse=True)]
 
 
-def _figure(step: int, path: Path) -> Markup:
+def _figure(path: Path) -> Markup:
     data, media_type = path.read_bytes(), _TYPES[path.suffix]
     kind = media_type.partition("/")[0]
     if kind == "text":
@@ -65,4 +82,4 @@ def _figure(step: int, path: Path) -> Markup:
         source = f"data:{media_type};base64,{base64.b64encode(data).decode()}"
         image = kind == "image"
         content = tag("img", src=source, alt=path.stem) if image else tag(kind, src=source, controls="")
-    return tag("figure", content, tag("figcaption", f"step {step:,}"))
+    return tag("figure", content)
