@@ -48,7 +48,9 @@ def imported_by(arguments, folder):
     [
         ("--help", 0),
         ("list", 0),
-        ("info resnet50", 0),
+        ("info resnet50 --depth 0", 0),
+        ("info resnet50 --set image_siz=1", 1),
+        ("features resnet50 . --set image_siz=1", 1),
         ("train resnet50 --help", 0),
         ("plugin --help", 0),
         ("plugin list", 0),
@@ -122,7 +124,7 @@ def test_every_default_is_printed_as_set_takes_it(cli):
     for model in ("resnet50", "toy"):
         shown = [
             line.split("  ")[1]
-            for line in cli("info", model).out.partition("Options of")[2].splitlines()
+            for line in cli("info", model, "--depth", 0).out.partition("Options of")[2].splitlines()
             if line.startswith("  ")
         ]
         assert len(shown) > 60

@@ -121,7 +121,7 @@ def test_ctrl_c_during_an_import_is_not_blamed_on_the_plugin(site):
 def test_a_command_imports_only_the_record_that_it_needs(cli, site):
     site.add_model("wanted", "okapi")
     site.add_model("unwanted", "gnu")
-    cli("info", "okapi")
+    cli("info", "okapi", "--depth", 0)
     assert "wanted" in sys.modules
     assert not {"wanted_task", "unwanted"} & sys.modules.keys()
 
@@ -149,7 +149,7 @@ def test_a_clash_names_both_packages_and_a_prefix_resolves_it(cli, site):
 
 def test_a_broken_rival_does_not_block_a_name(cli, site):
     site.add_model("rival-nets", "resnet18", api="99")
-    outcome = cli("info", "resnet18", "--json")
+    outcome = cli("info", "resnet18", "--json", "--depth", 0)
     assert outcome.json["plugin"] == "zoo-core"
     assert outcome.err.count("rival-nets") == 1
 

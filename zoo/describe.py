@@ -1,4 +1,4 @@
-"""What is installed, and what a model, a run or a file of weights holds. Only the last needs torch."""
+"""What is installed, and what a model, a run or a file of weights holds."""
 
 import fnmatch
 import os
@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from zoo import discovery, registry
+from zoo import config, discovery, registry
 from zoo.option_types import choices, type_name
 from zoo.options import Options
 from zoo.records import Model
@@ -79,11 +79,33 @@ def list_plugins() -> list[dict[str, Any]]:
     return [plugins[name] for name in sorted(plugins)] + absent
 
 
-def info(target: str | os.PathLike[str], *, settings: Sequence[str] = ()) -> dict[str, Any]:
-    """Describe a model, a run folder or a file of weights; `kind` in the result says which it was."""
+def info(target: str | os.PathLike[str], *, settings: Sequence[str] = (), depth: int = 1) -> dict[str, Any]:
+    """Describe a model, a run folder or a file of weights; `kind` in the result says which it was.
+
+    `network` has its parameters, its cost, and `depth` levels of its layers. With 0 no net is built.
+    """
+    about = stated_info(target, settings)
+    return about | {"network": network_info(about, settings, depth)}
+
+
+def network_info(about: Mapping[str, Any], settings: Sequence[str], depth: int) -> dict[str, Any] | None:
+    """Of what `stated_info` found. None where no one net is meant, as by a family's name."""
+    is_model = about["kind"] == "model"
+    if depth < 1 or (about["name"].endswith("/NAME") if is_model else not about["model"]):
+        return None
+    from zoo.inspection.network import describe_network
+
+    return describe_network(about["name" if is_model else "path"], is_model, settings, depth)
+
+
+def stated_info(target: str | os.PathLike[str], settings: Sequence[str]) -> dict[str, Any]:
+    """What records and files say, which for a model or a run needs no torch."""
     name, path = os.fspath(target), Path(os.path.expanduser(target))
     if any(os.path.isfile(path / file) for file in _RUN_FILES):
-        return run_info(path)
+        about = run_info(path)
+        if settings:
+            config.resolve(about["model"], settings=settings)
+        return about
     # A folder may have a model's name: `zoo plugin new okapi` makes one.
     installed = any(entry.name == name for entry in discovery.entries("zoo.models"))
     if os.path.exists(path) and not installed:
@@ -97,8 +119,6 @@ def info(target: str | os.PathLike[str], *, settings: Sequence[str] = ()) -> dic
 
 
 def model_info(name: str, *, settings: Sequence[str] = (), finetune: bool = False) -> dict[str, Any]:
-    from zoo import config
-
     entry = discovery.find_entry("zoo.models", name)
     record: Model = entry.record
     # A family's own name stands for no member, so any will do to resolve the rest.
@@ -167,6 +187,8 @@ def run_info(folder: Path) -> dict[str, Any]:
 def file_info(path: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
     from zoo import sources
 
+    if path.suffix.lower() in (".onnx", ".pt2"):
+        raise ZooError(f"{path} is an exported graph. Give the run or the model file that it came from.")
     given = dict(setting.partition("=")[::2] for setting in settings)
     if unknown := sorted(given.keys() - {"load_key", "trust_pickle"}):
         raise ZooError(f"Only load_key and trust_pickle can be set for a file, not {unknown[0]}.")
@@ -190,8 +212,6 @@ def file_info(path: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
 
 def _changed(model: str, options: Mapping[str, Any]) -> list[str]:
     """The options that differ from the model's defaults; all of them where its plugin is missing."""
-    from zoo import config
-
     try:
         defaults = config.resolve(model).plain_values()
     except ZooError:

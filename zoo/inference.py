@@ -31,7 +31,7 @@ class Predictor:
         self._placement = Placement(trained.resolved.options, training=False)
         with callers_randomness_kept():
             self.task: Task = trained.build(self._placement)
-        self._source, self._data_options = _source_for(trained)
+        self._source, self._data_options = source_for(trained)
 
     def predict(self, inputs: Any = (), *, text: Any = (), out: Place | None = None) -> list[dict[str, Any]]:
         """One record for each file, file in a folder, object or `text`. Output files go to `out`."""
@@ -60,7 +60,7 @@ class Predictor:
             yield record
 
 
-def _source_for(trained: Trained) -> tuple[type[DataSource], Any]:
+def source_for(trained: Trained) -> tuple[type[DataSource], Any]:
     """The source that the model was trained with if it can predict, else the model's default."""
     resolved, records = trained.resolved, data_records(trained.resolved.record)
     chosen = resolved.options.data_source

@@ -30,6 +30,8 @@ class Model(Record):
     check: Mapping[str, Any] = field(default_factory=dict)  # shrinks `quick` for the conformance kit
     # The options that it takes from another model's weights. From its own it takes all that it declares.
     inherits: tuple[str, ...] = ()
+    # What `zoo info` builds it with, such as the paper's classes; by default, the facts of the data's sample.
+    facts: Mapping[str, Any] = field(default_factory=dict)
     # For a family such as `timm/NAME`: the option that NAME sets.
     family: str = ""
     # "module:function" that returns a model's name for foreign `Weights`, or "".

@@ -8,6 +8,7 @@ import click
 
 import zoo
 from zoo.cli import console, flags
+from zoo.cli.layer_table import show_network
 from zoo_trainer.errors import listing
 
 _SECTIONS = {
@@ -49,15 +50,26 @@ def _state(model: Mapping[str, Any]) -> str:
 
 @click.command()
 @flags.target
+@click.option(
+    "--depth",
+    type=click.IntRange(min=0),
+    default=1,
+    metavar="N",
+    help="Levels of layers to show. 0 builds no net, and is instant.",
+)
 @flags.settings
 @flags.as_json
-def info(target: str, settings: tuple[str, ...], as_json: bool) -> None:
-    """Describe a model, a run or a file of weights."""
-    about = zoo.info(target, settings=settings)
+def info(target: str, depth: int, settings: tuple[str, ...], as_json: bool) -> None:
+    """Describe a model, a run or a file of weights, with its layers and cost."""
+    from zoo import describe
+
     if as_json:
-        console.result_json(about)
-    else:
-        {"model": show_model, "run": _show_run, "file": _show_file}[about["kind"]](about)
+        console.result_json(zoo.info(target, settings=settings, depth=depth))
+        return
+    about = describe.stated_info(target, settings)  # shown at once, while torch loads
+    {"model": show_model, "run": _show_run, "file": _show_file}[about["kind"]](about)
+    if network := describe.network_info(about, settings, depth):
+        show_network(network)
 
 
 def show_model(about: Mapping[str, Any]) -> None:

@@ -94,6 +94,7 @@ _PAPER_CROWDHUMAN = {
 _ANCHORS = ("anchor_size", "anchor_growth", "anchor_ratios", "anchor_scales")
 _ARCHITECTURE = ("backbone", "mean", "std", "pyramid_width", "first_level", *_ANCHORS)
 
+_FACTS = {"classes": [str(number) for number in range(80)]}  # as many as COCO has
 _CHECK = {"backbone": "test_resnet", "pretrained": False, "pyramid_width": 16, "image_size": 64, "lr": 3e-3}
 _CHECK_HEAD = {"head_width": 32, "proposals": 32, "test_proposals": 16, "sampled_proposals": 16}
 
@@ -110,6 +111,7 @@ FASTERRCNN = Model(
         "paper": _PAPER_COCO | _PAPER_HEAD | {"foreground_share": 0.25, "max_detections": 100},
     },
     finetune=_FINETUNE,
+    facts=_FACTS,
     check=_CHECK | _CHECK_HEAD,
     inherits=(*_ARCHITECTURE, "head_width", "version"),
     identify="zoo_detection.checkpoints:identify",
@@ -125,6 +127,7 @@ RETINANET = Model(
     defaults=_DEFAULTS | {"anchor_scales": 3, "min_score": 0.4},
     recipes={"quick": _QUICK, "paper": _PAPER_COCO | {"first_level": 3, "lr": 0.01, "max_detections": 300}},
     finetune=_FINETUNE,
+    facts=_FACTS,
     check=_CHECK,
     inherits=(*_ARCHITECTURE, "version"),
     identify="zoo_detection.checkpoints:identify",
@@ -140,6 +143,7 @@ CROWDDET = Model(
     defaults=_DEFAULTS | {"crowd_metrics": True},
     recipes={"quick": _QUICK | _QUICK_HEAD, "paper": _PAPER | _PAPER_HEAD | _PAPER_CROWDHUMAN},
     finetune=_FINETUNE,
+    facts=_FACTS,
     check=_CHECK | _CHECK_HEAD,
     inherits=(*_ARCHITECTURE, "head_width", "variant"),
     identify="zoo_detection.checkpoints:identify",
