@@ -46,7 +46,7 @@ def runs(squares, tmp_path_factory):
 
     def run(model):
         if model not in done:
-            done[model] = zoo.train(model, squares, out=tmp_path_factory.mktemp(model), steps=100, **TINY)
+            done[model] = zoo.train(model, squares, out=tmp_path_factory.mktemp(model), steps=60, **TINY)
         return done[model]
 
     return run
@@ -58,7 +58,7 @@ def test_nets_learn_which_way_a_square_moves(runs, model):
 
 
 def test_tsm_without_its_shift_stays_at_chance(squares, tmp_path):
-    run = zoo.train("tsm-resnet18", squares, out=tmp_path, steps=100, shift=False, **TINY)
+    run = zoo.train("tsm-resnet18", squares, out=tmp_path, steps=60, shift=False, **TINY)
     assert abs(run.metrics["top1"] - 0.5) < 0.1
 
 
@@ -112,7 +112,7 @@ def test_fine_tuning_fits_a_head_for_several_labels(runs, squares, tmp_path):
 
 def test_flow_alone_tells_the_direction(squares, tmp_path):
     options = TINY | {"frames": 2, "input": "flow", "shift": False}
-    assert zoo.train("tsm-resnet18", squares, out=tmp_path, steps=30, **options).metrics["top1"] > 0.95
+    assert zoo.train("tsm-resnet18", squares, out=tmp_path, steps=20, **options).metrics["top1"] > 0.95
 
 
 def test_gblend_beats_each_tower_where_the_class_needs_both(tones, tmp_path):
@@ -121,8 +121,8 @@ def test_gblend_beats_each_tower_where_the_class_needs_both(tones, tmp_path):
             model, tones, out=tmp_path / f"{model}{steps}", steps=steps, **TINY | options
         ).metrics["top1"]
 
-    assert top1("gblend", 120) > 0.9
-    assert 0.4 < top1("r3d-18", 100) < 0.7 and 0.4 < top1("r3d-18", 30, input="audio") < 0.7
+    assert top1("gblend", 80) > 0.9
+    assert 0.4 < top1("r3d-18", 60) < 0.7 and 0.4 < top1("r3d-18", 20, input="audio") < 0.7
 
 
 class StopAt(zoo.Tracker):

@@ -73,6 +73,7 @@ class GBlend(ActionTask):
         # For trained and for held-out videos: the weighted sum of each head's falls, then the sum of weights.
         self.falls = [[0.0] * 4, [0.0] * 4]
         self.probe_steps = 0
+        self._optimizer_names: tuple[str, ...] = ()
 
     @classmethod
     def settle(cls, options: ActionOptions, facts: Facts) -> Mapping[str, Any]:
@@ -129,12 +130,9 @@ class GBlend(ActionTask):
         # Online, the held-out videos must stay unseen until the last estimate is made.
         waits = self.options.blend == "online" and self.progress.stage != self.stages()[-1].name
         losses = self._losses(logits, batch[1], ~batch[0]["held_out"] if waits else None)
-        terms = {
-            name: loss * (self.estimate[name] / weight)
-            if self.estimate and (weight := self.weight_of(name))
-            else loss
-            for name, loss in zip(HEADS, losses, strict=True)
-        }  # the trainer applies the fixed weight, so an estimate takes it out again
+        terms = dict(zip(HEADS, losses, strict=True))
+        for name, weight in self.estimate.items():  # the trainer applies the fixed weight, so take that out
+            terms[name] = terms[name] * (weight / (self.weight_of(name) or 1))
         yield Update(names, terms, {f"{name}_weight": weight for name, weight in self.estimate.items()})
 
     def _losses(self, logits: Sequence[Tensor], targets: Tensor, chosen: Tensor | None) -> list[Tensor]:

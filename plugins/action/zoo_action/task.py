@@ -1,12 +1,13 @@
 """What all action models share, and the classifier with one tower."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from zoo import Axis, Facts, Graph, Metric, Optim, Task, ZooError
+from zoo import Axis, Facts, Graph, Metric, Optim, Task, Weights, ZooError
 from zoo.losses import BinaryCrossEntropy, CrossEntropy
 from zoo_action import pictures, scores
 from zoo_action.clips import log_mel
@@ -92,7 +93,7 @@ class ActionTask(Task):
         """A view at a time, so that thirty of them need no more memory than one."""
         views = [self.logits(*self.view(batch, n)) for n in range(batch[0][self.takes[0]].shape[1])]
         by_head = zip(*views, strict=True) if len(self.gives) > 1 else [views]
-        return {name: torch.stack(each, 1).float() for name, each in zip(self.gives, by_head, strict=True)}
+        return {name: torch.stack([*each], 1).float() for name, each in zip(self.gives, by_head, strict=True)}
 
     def predict(self, batch: Batch) -> Tensor:
         logits = scores.video_logits(self.evaluate(batch)["logits"], self.multi_label)
@@ -142,8 +143,19 @@ class ActionTask(Task):
         return Graph(self.logits, examples, self.gives, axes, preprocessing, usage)
 
     def pretrained(self) -> Mapping[str, str]:
-        fitting = self.options.fits_image_weights
-        return {self.visual_part: f"timm/resnet{self.options.depth}.a1_in1k"} if fitting else {}
+        source = f"timm/resnet{self.options.depth}.a1_in1k"
+        return {self.visual_part.rpartition(".")[2]: source} if self.options.fits_image_weights else {}
+
+    @classmethod
+    def interpret(cls, weights: Weights) -> Weights:
+        """An image ResNet needs its own width, whatever the recipe's."""
+        stems = (
+            t
+            for name, t in weights.tensors.items()
+            if t.shape[2:] == (7, 7) and name.endswith("conv1.weight")
+        )
+        stem = next(stems, None)
+        return weights if stem is None else replace(weights, options={**weights.options, "width": len(stem)})
 
     def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:
         if self.visual_part and self.options.net != "tsm" and is_image_resnet(tensors):

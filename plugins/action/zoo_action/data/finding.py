@@ -39,7 +39,8 @@ class Locator:
     def find(self, name: str, hints: list[str], split: str, place: str) -> str | None:
         """The name from `root`. Among namesakes, the one in a folder of this split or of a hint's name."""
         name = name.replace("\\", "/").rstrip("/")
-        if os.path.isfile(self.root / name):
+        # A bare name that is a folder may be a class's, with a video of the same name inside.
+        if (os.path.exists if "/" in name else os.path.isfile)(self.root / name):
             return os.path.normpath(name).replace(os.sep, "/")
         parts = [part for part in _key(name).split("/") if part not in ("", ".")]
         found = [c for c in self._by_stem.get(parts[-1] if parts else "", ()) if _agrees(c, parts, split)]

@@ -38,6 +38,8 @@ class VideoLists(ClipSource):
     def read_entries(self) -> list[Entry]:
         locator = Locator(self.root)
         rows = [row for file in self._files() for row in self._rows(file, locator)]
+        if not rows:
+            raise ZooError(f"{self.path} lists no video. Check the path, or write the list again.")
         cells = {row.label for row in rows if isinstance(row.label, str)}
         split_cells = labels.split_cells(cells, self.options.label_separator)
         multi_label = any(isinstance(row.label, tuple) for row in rows) or any(
@@ -52,10 +54,9 @@ class VideoLists(ClipSource):
             else:
                 found.append((row, Entry(file, given, row.split or "train", row.span, row.group)))
         if not found:
-            example = f", such as '{rows[0].names[-1]}'," if rows else ""
             raise ZooError(
-                f"No video that {self.path} lists{example} is in {locator.root}. "
-                "Say where they are with --set video_root=FOLDER."
+                f"No video that {self.path} lists, such as '{rows[0].names[-1]}', is in {locator.root}. Say "
+                "where they are with --set video_root=FOLDER, or ignore lists with data_source=video-folders."
             )
         self._name_labels(found)
         return self._without_repeats(self._labelled(found, multi_label))

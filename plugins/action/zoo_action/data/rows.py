@@ -28,8 +28,10 @@ VIDEO_COLUMNS = (
     ),
     *("clip", "clip_path", "clip_name", "frame_dir", "folder", "youtube_id", "video_id", "name", "id"),
 )
-_LABEL_COLUMNS = ("label", "labels", "class", "classes", "class_name", "action", "actions", "category")
-_LABEL_COLUMNS += ("tag", "tags", "target", "label_id", "class_id")
+_LABEL_COLUMNS = (
+    *("label", "labels", "class", "classes", "class_name", "action", "actions", "category"),
+    *("tag", "tags", "target", "label_id", "class_id"),
+)
 _GROUP_COLUMNS = ("group", "subject", "person", "participant", "signer", "video_id", "youtube_id")
 _SPAN_COLUMNS = {
     "first": ("start_frm", "start_frame", "first_frame"),
@@ -58,7 +60,7 @@ def text_rows(path: Path, options: ListOptions, is_folder: Callable[[str], bool]
     lines = [
         (f"{path}, line {n}", *_fields(text)) for n, text in read_lines(path) if not text.startswith("#")
     ]
-    form = options.list_format
+    form: str = options.list_format
     if form == "auto":
         form = _format_of(path, [rest for _, _, rest in lines], bool(lines) and is_folder(lines[0][1]))
     rows, skipped = [], _BEFORE_LABELS[form]
@@ -180,7 +182,9 @@ def _number(cell: str, place: str, field: str) -> float:
         if not cell.isdecimal():
             raise ZooError(f"{place}: '{cell}' is no frame number. Write a whole number, from 0.")
         return int(cell)
-    if not re.fullmatch(r"(\d+:){0,2}(\d+|\d*\.\d+|\d+,(\d\d?|\d{4,}))|(\d+:){1,2}\d+,\d+|0,\d+", cell):
+    if not re.fullmatch(
+        r"(\d+:){0,2}(\d+|\d*\.\d+([eE][+-]?\d\d?)?|\d+,(\d\d?|\d{4,}))|(\d+:){1,2}\d+,\d+|0,\d+", cell
+    ):
         raise ZooError(f"{place}: '{cell}' is no time. Write seconds, as 83.5, or 1:23.5.")
     return sum(float(part) * 60**at for at, part in enumerate(cell.replace(",", ".").split(":")[::-1]))
 

@@ -17,7 +17,7 @@ from zoo import DataSource, Facts, PackedStrings, SampleError, Split, Text, ZooE
 from zoo.files import natural_key
 from zoo.labels import rank_classes
 from zoo_action.clips.footage import WHOLE, Clip, Span
-from zoo_action.data.finding import find_clips
+from zoo_action.data.finding import find_clips, is_video
 from zoo_action.data.made_up import write_squares
 
 if TYPE_CHECKING:
@@ -106,7 +106,8 @@ class ClipSource(DataSource):
                 clips,
                 names=PackedStrings(entry.name for entry in entries),
                 labels=None if multi_label else clips.labels,
-                files=clips.files,
+                # A folder's size says nothing of its frames, and changes when it is copied.
+                files=clips.files if all(is_video(entry.file) for entry in entries) else None,
                 stamps=np.array([zlib.crc32(ascii((e.span, e.labels)).encode()) for e in entries], np.uint32),
                 groups=functools.partial(self._groups, name),
             )
