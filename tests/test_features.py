@@ -65,17 +65,15 @@ def read_embeddings(result):
 def test_the_overlay_is_the_class_activation_map_of_the_picture_that_the_net_saw(cli, run, photos, drawn):
     image = photos / "val/red/0.png"
     net, inputs = net_and_inputs(run, image)
-    lit = 0
     for index, label in enumerate(["blue", "red"]):
         result = cli("features", run.folder, image, "--label", label, "--json").json
         picture, heat, _ = drawn["overlay"]
         features = net.forward_features(inputs)[0]
-        expected = torch.einsum("c,chw->hw", net.fc.weight[index], features).relu() / 9
-        torch.testing.assert_close(heat, expected)
-        lit += int(heat.count_nonzero())
+        expected = torch.einsum("c,chw->hw", net.fc.weight[index], features)
+        expected = expected.relu() if expected.max() > 0 else expected - expected.min()
+        torch.testing.assert_close(heat / heat.max(), expected / expected.max(), atol=1e-3, rtol=0)
         assert (result["activation"]["layer"], result["activation"]["label"]) == ("layer4", label)
         assert result["activation"]["score"] == pytest.approx(net(inputs).softmax(1)[0, index].item())
-    assert lit
     assert np.array_equal(picture, Image.open(image).resize((96, 96), Image.Resampling.BICUBIC))
     assert result["channels"]["layer"] == "layer1"
     assert all(

@@ -17,7 +17,7 @@ _LAST_LAYERS = 48  # among which the default is looked for
 @dataclass
 class Activation:
     layer: str
-    heat: Tensor  # (height, width), not negative
+    heat: Tensor  # (height, width); negative where a place speaks against the class
     label: str
     score: float
 
@@ -46,13 +46,13 @@ def class_activation(probe: Probe, survey: Survey, layer: str | None, label: str
 def _heat(grid: Grid, output: Tensor, gradient: Tensor) -> Tensor:
     values, slopes = grid.as_map(output), grid.as_map(gradient)
     if not grid.extra_tokens:
-        return (values * slopes.mean((1, 2), keepdim=True)).sum(0).relu()
+        return (values * slopes.mean((1, 2), keepdim=True)).sum(0)
     # Plain Grad-CAM would light up the few background patches of huge norm in which a transformer keeps
     # notes. So patches count by their direction, against the gradient of all tokens, and by how much
     # the class token heeds them.
     directions = nn.functional.normalize(values, dim=0)
     directions = directions - directions.mean((1, 2), keepdim=True)
-    agreement = (directions * gradient[0].float().mean(0).cpu()[:, None, None]).sum(0).relu()
+    agreement = (directions * gradient[0].float().mean(0).cpu()[:, None, None]).sum(0)
     heed = slopes.norm(dim=0)
     return agreement * heed.clamp(max=heed.quantile(0.9))
 

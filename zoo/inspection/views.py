@@ -43,8 +43,9 @@ def draw_views(probe: Probe, file: Path, layer: str | None, label: str | None, o
     maps = _maps(probe, survey, file, {shown, heated})
     if found:
         heat, meaning = found.heat, f"{found.label} ({found.score:.1%}): class activation at {heated}"
-        if not heat.any():
-            log.warning(f"No place in {heated} speaks for {found.label}, so the overlay is dark.")
+        if heat.max() <= 0:
+            log.warning(f"No place in {heated} speaks for {found.label}. Light marks the least against it.")
+            heat = heat - heat.min()
     else:
         heat, meaning = maps[heated].norm(dim=0), f"Strength of all channels at {heated}"
         heat = heat - heat.min()
@@ -57,7 +58,7 @@ def draw_views(probe: Probe, file: Path, layer: str | None, label: str | None, o
         else f"the {len(liveliest)} of {count:,} channels that vary most"
     )
     grid = drawing.channel_grid(maps[shown], liveliest, f"{shown}: {share}, {height} x {width}")
-    overlay = drawing.overlay(drawing.as_picture(survey.image[0], probe.task.options), heat, meaning)
+    overlay = drawing.overlay(drawing.as_picture(survey.image[0], probe.task.options), heat.relu(), meaning)
     return {
         "input": str(file),
         "channels": {
