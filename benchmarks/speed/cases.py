@@ -105,8 +105,9 @@ def tiny(trial: Trial) -> Readings:
 
 
 def photos(trial: Trial) -> Readings:
-    batch, size = trial.size(32, 4), 128
-    data = pictures.class_folders(trial.inputs / "phone", trial.size(160, 4), batch, **pictures.PHONE)
+    batch, size = trial.size(16, 4), 128
+    train, val = trial.size(160, 4), trial.size(32, 4)
+    data = pictures.class_folders(trial.inputs / "phone", train, val, **pictures.PHONE)
     ours = run(trial.zoo("train", "resnet18", "--data", data, epochs=5, batch_size=batch, image_size=size))
     # Decoding is what holds this peer up, so it gets a loader process for each core.
     flags = {"size": size, "batch": batch, "workers": min(trial.cores, 8)}

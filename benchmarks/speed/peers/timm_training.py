@@ -29,7 +29,7 @@ class Recipe:
     epochs: int = 300
     warmup_epochs: int = 5
     crop_area: float = 0.08
-    colour_jitter: float | None = 0.4
+    colour_jitter: float = 0.4
     interpolation: str = "random"
     pretrained: bool = True  # without them it reads through torchvision's ImageFolder
     frozen: tuple[str, ...] = ()
@@ -44,7 +44,7 @@ _TUNED = Recipe(
     epochs=3,
     warmup_epochs=0,
     crop_area=0.35,
-    colour_jitter=None,
+    colour_jitter=0.0,
     interpolation="bicubic",
     tuned=True,
 )
