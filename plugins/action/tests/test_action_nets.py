@@ -190,6 +190,19 @@ def test_image_weights_see_a_still_clip_as_its_picture(net, depth):
         torch.testing.assert_close(task.net.features(clip), expected, atol=5e-3, rtol=0)
 
 
+@pytest.mark.hub
+def test_the_narrow_stem_of_r2plus1d_keeps_a_published_nets_features(real_data):
+    teacher = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    task = built(ClipClassifier, ActionOptions(net="r2plus1d", frames=2), 5).eval()
+    tensors = task.adapt_weights(teacher.state_dict(), "net")
+    task.net.load_state_dict({n: t for n, t in tensors.items() if not n.startswith("fc.")}, strict=False)
+    photo = zoo.images.read_image(real_data / "action_frames/running/0001/img_00001.jpg").resize((96, 96))
+    picture = zoo.images.to_tensor(photo)[None] * 255
+    with torch.no_grad():
+        expected = teacher.forward_features((picture - task.net.mean) / task.net.std).mean((2, 3))
+        assert torch.cosine_similarity(task.net.features(torch.stack([picture] * 2, 1)), expected) > 0.99
+
+
 @pytest.mark.parametrize("net", ["ir-csn", "ip-csn"])
 def test_csn_takes_every_image_weight(net):
     task = built(ClipClassifier, ActionOptions(net=net, depth=50, blocks=(1, 1, 1, 1)))

@@ -84,9 +84,13 @@ def test_predict_takes_videos_frame_folders_and_arrays(runs, squares, cli, tmp_p
     shutil.copy(video, tmp_path / "in/a.mkv")
     (tmp_path / "in/cut.mkv").write_bytes(video.read_bytes()[:9000])
 
-    lines = cli("predict", run.folder, "in", "in/frames", "in/frames/0.png", "--json", fails=True).lines
-    assert [line.get("label") for line in lines] == ["right", None, "left", "left", None]
-    assert "cut short" in lines[1]["error"] and "one picture" in lines[4]["error"]
+    Image.fromarray(frames[0]).save(tmp_path / "in/a.jpg")
+
+    outcome = cli("predict", run.folder, "in", "--json", fails=True)
+    labels = {line["input"]: line.get("label") for line in outcome.lines}
+    assert labels == {"in/a.mkv": "right", "in/cut.mkv": None, "in/frames": "left"}
+    assert "cut short" in outcome.lines[1]["error"] and "ignored: in/a.jpg" in outcome.err
+    assert "A picture is no clip" in cli("predict", run.folder, "in/frames/0.png", fails=True).err
     records = zoo.predict(run, [frames, frames[:1], frames[0]])
     assert records[0]["label"] == "right" and "label" in records[1] and "uint8 (frames" in records[2]["error"]
 

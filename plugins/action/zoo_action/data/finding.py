@@ -3,10 +3,11 @@
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from zoo import ZooError, listing, video
+from zoo import ZooError, images, listing, video
 from zoo.files import SPLIT_NAMES, name_key, walk
 from zoo_action.clips.footage import is_frame
 
@@ -20,14 +21,38 @@ def is_video(name: str) -> bool:
 def find_clips(folder: Path, ignore: Ignore = lambda reason, name: None) -> Iterator[str]:
     """Relative names. A frame folder holds images, but no video and no folder; its name ends in a slash."""
     for prefix, folders, files in walk(folder, ignore):
-        if not folders and not any(map(is_video, files)) and any(map(is_frame, files)):
-            yield prefix or "./"
+        if _holds_frames(folders, files):
+            yield prefix
             continue
         for name in files:
             if is_video(name):
                 yield prefix + name
             else:
                 ignore("files of other kinds, ignored", prefix + name)
+
+
+def join_frames(items: Sequence[Any]) -> tuple[list[Any], list[Path]]:
+    """`predict`'s inputs with each frame folder in the place of its images, and the other images."""
+    pictures: dict[Path, set[str]] = defaultdict(set)
+    places: list[Any] = []
+    for item in items:
+        is_picture = isinstance(item, Path) and images.is_image_name(item.name)
+        if not is_picture or item.parent not in pictures:
+            places.append(item.parent if is_picture else item)
+        if is_picture:
+            pictures[item.parent].add(item.name)
+    others = {folder for folder, names in pictures.items() if not _is_whole_clip(folder, names)}
+    strays = sorted(folder / name for folder in others for name in pictures[folder])
+    return [place for place in places if not (isinstance(place, Path) and place in others)], strays
+
+
+def _is_whole_clip(folder: Path, names: set[str]) -> bool:
+    _, folders, files = next(walk(folder))
+    return _holds_frames(folders, files) and names.issuperset(filter(is_frame, files))
+
+
+def _holds_frames(folders: list[str], files: list[str]) -> bool:
+    return not folders and not any(map(is_video, files)) and any(map(is_frame, files))
 
 
 class Locator:

@@ -17,7 +17,7 @@ from zoo import DataSource, Facts, PackedStrings, SampleError, Split, Text, ZooE
 from zoo.files import natural_key
 from zoo.labels import rank_classes
 from zoo_action.clips.footage import WHOLE, Clip, Span
-from zoo_action.data.finding import find_clips, is_video
+from zoo_action.data.finding import find_clips, is_video, join_frames
 from zoo_action.data.made_up import write_squares
 
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ class Clips:
 
 
 class ClipSource(DataSource):
+    suffixes = (*video.SUFFIXES, *images.SUFFIXES)
     demo_summary = "made-up clips of a square that moves left or right"
 
     @property
@@ -126,15 +127,13 @@ class ClipSource(DataSource):
 
     @classmethod
     def predict(cls, items: Sequence[Any], job: "Job") -> Iterator[dict[str, Any]]:
-        """A folder is one clip if it holds frames, and otherwise stands for the clips below it."""
-        clips: list[Any] = []
-        for item in items:
-            found = (
-                [item / n for n in find_clips(item)] if isinstance(item, Path) and item.is_dir() else [item]
+        clips, strays = join_frames(items)
+        if strays and not clips:
+            raise ZooError(
+                f"A picture is no clip ({listing(strays, 3)}). Give videos, or whole folders of frames."
             )
-            if not found:
-                raise ZooError(f"{item} holds no video and no folder of frames. Check the path.")
-            clips += found
+        if strays:
+            log.warning(f"Pictures that are not a whole folder of frames, ignored: {listing(strays, 3)}.")
         return job.predict_each(clips, cls.read_input, cls.write_output)
 
     @classmethod
@@ -143,8 +142,6 @@ class ClipSource(DataSource):
             raise ZooError("This model takes videos or folders of frames, not --text.")
         if not isinstance(item, Path):
             return Clip(np.asarray(item)), None
-        if item.is_file() and images.is_image_name(item.name) and item.suffix.lower() != ".gif":
-            raise SampleError(f"{item} is one picture. Give a video, or the folder of a clip's frames.")
         if len(getattr(job.task, "takes", ())) > 1 and _has_sound(item) is False:
             log.warning(f"{item} has no sound, so the model hears silence.")
         return Clip(str(item)), None

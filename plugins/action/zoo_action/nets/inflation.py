@@ -14,6 +14,7 @@ from zoo_action.nets.blocks import Factorised, Separated
 Tensors = dict[str, Tensor]
 
 _IMAGE_EPS, _EPS = 1e-5, 1e-3
+_NEIGHBOUR_CORRELATION, _COLOUR_CORRELATION = 0.98, 0.9
 _LIFT = 5.0  # standard deviations; a response that is raised by this passes a ReLU unchanged
 
 
@@ -87,11 +88,12 @@ def _factorised(unit: Factorised, filters: Tensor, mean: Tensor, gain: Tensor) -
     relu(x) - relu(-x) = x, and is lifted where there is none.
     """
     spatial = unit.spatial.get_parameter("weight").detach().cpu()
-    middle, outputs, flat = len(spatial), len(filters), filters.flatten(1)
+    middle, outputs = len(spatial), len(filters)
     kept, mixture = torch.arange(outputs), torch.eye(outputs)
     if middle < outputs:
-        kept = _most_distinct(flat * gain[:, None], middle)
-        mixture = flat @ torch.linalg.pinv(flat[kept])
+        seen = _on_photos(filters)
+        kept = _most_distinct(seen * gain[:, None], middle)
+        mixture = (seen @ torch.linalg.pinv(seen[kept])).float()
     twins = min(middle - len(kept), outputs)
     lift = torch.cat([torch.zeros(twins), torch.full((len(kept) - twins,), _LIFT)])
     spare = middle - len(kept) - twins  # these keep their random filters, and nothing reads them yet
@@ -107,6 +109,18 @@ def _factorised(unit: Factorised, filters: Tensor, mean: Tensor, gain: Tensor) -
         "temporal.weight": _over_time(reading[..., None, None], unit.temporal),
     }
     return tensors, mixture @ (lift - mean[kept]) + mean
+
+
+def _on_photos(filters: Tensor) -> Tensor:
+    """Rows whose products are the covariances of the filters' responses to a typical photo.
+
+    Neighbours and colours are much alike, so a small error in a filter's sum would drown its response.
+    """
+    channels, side = filters.shape[1:3]
+    places = torch.cartesian_prod(*[torch.arange(side, dtype=torch.float64)] * 2)
+    nearness = _NEIGHBOUR_CORRELATION ** torch.cdist(places, places)
+    colours = _COLOUR_CORRELATION + (1 - _COLOUR_CORRELATION) * torch.eye(channels, dtype=torch.float64)
+    return filters.flatten(1).double() @ torch.linalg.cholesky(torch.kron(colours, nearness))
 
 
 def _most_distinct(rows: Tensor, count: int) -> Tensor:
