@@ -180,8 +180,9 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path, unbroken, monkeyp
     stop(tmp_path, 6)
     write = storage.write_synced
 
-    def fill_the_disk(path, data):
-        write(path, data[: len(data) // 2] if path.name == victim else data)
+    def fill_the_disk(path, pieces):
+        data = b"".join(pieces)
+        write(path, [data[: len(data) // 2] if path.name == victim else data])
         if path.name == victim:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 

@@ -47,17 +47,24 @@ class Checkpoints:
     def write(self, step: int, tree: Any, tensors: Mapping[str, Tensor], best_step: int | None) -> None:
         files = {
             _TENSORS: storage.encode_tensors(tensors, {}),
-            _STATE: json.dumps({"format_version": storage.FORMAT_VERSION, "state": tree}).encode(),
+            _STATE: [json.dumps({"format_version": storage.FORMAT_VERSION, "state": tree}).encode()],
         }
-        checksums = {name: zlib.crc32(data) for name, data in files.items()}
+        checksums = dict.fromkeys(files, 0)
+
+        def summed(name: str) -> storage.Pieces:
+            for piece in files[name]:
+                checksums[name] = zlib.crc32(piece, checksums[name])
+                yield piece
+
         manifest = {"format_version": storage.FORMAT_VERSION, "best_step": best_step, "crc32": checksums}
         partial = self.folder / ".partial"
         with storage.writing(self.path(step)):
             try:
                 shutil.rmtree(partial, ignore_errors=True)
                 partial.mkdir(parents=True)
-                for name, data in {**files, _MANIFEST: json.dumps(manifest).encode()}.items():
-                    storage.write_synced(partial / name, data)
+                for name in files:
+                    storage.write_synced(partial / name, summed(name))
+                storage.write_synced(partial / _MANIFEST, [json.dumps(manifest).encode()])
                 storage.sync_folder(partial)
                 self._remove(step)
                 partial.rename(self.path(step))

@@ -20,6 +20,11 @@ from zoo_trainer.step_values import Diverged
 log = logging.getLogger("zoo")
 
 
+def _suspect(tensor: Tensor) -> bool:
+    """A finite sum clears a tensor several times sooner than a look at each number does."""
+    return not tensor.detach().sum().isfinite()
+
+
 class Saver:
     """Writes the checkpoint first and the weights files after it, so a kill between them loses nothing."""
 
@@ -54,8 +59,10 @@ class Saver:
         # Buffers may hold infinities on purpose, as masks do.
         parameters = dict(self._state.task.named_parameters())
         stored = [*snapshot["live"].items(), *snapshot["ema"].items()]
-        broken = [name for name, tensor in parameters.items() if not tensor.isfinite().all()]
-        if broken := broken or [name for name, tensor in stored if tensor.isnan().any()]:
+        broken = [
+            name for name, tensor in parameters.items() if _suspect(tensor) and not tensor.isfinite().all()
+        ]
+        if broken := broken or [name for name, tensor in stored if _suspect(tensor) and tensor.isnan().any()]:
             raise Diverged(f"At step {step} these weights are not finite: {listing(broken, 3)}.")
         tensors: dict[str, Tensor] = {}
         tree = flatten(snapshot, tensors, "")

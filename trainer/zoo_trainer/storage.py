@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 FORMAT_VERSION = 1
+
+Pieces = Iterable[bytes | memoryview]  # of a file
 
 
 class WriteFailed(ZooError):
@@ -44,9 +46,9 @@ def writing(path: Path) -> Iterator[None]:
         raise WriteFailed(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def write_synced(path: Path, data: bytes) -> None:
+def write_synced(path: Path, pieces: Pieces) -> None:
     with path.open("wb") as file:
-        file.write(data)
+        file.writelines(pieces)
         file.flush()
         os.fsync(file.fileno())
 
@@ -62,10 +64,14 @@ def sync_folder(folder: Path) -> None:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
+    _write_whole(path, [data])
+
+
+def _write_whole(path: Path, pieces: Pieces) -> None:
     partial = path.with_name(f".{path.name}.partial")
     with writing(path):
         try:
-            write_synced(partial, data)
+            write_synced(partial, pieces)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -103,18 +109,11 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def encode_tensors(tensors: Mapping[str, "Tensor"], metadata: Mapping[str, Any]) -> bytes:
-    from safetensors.torch import save
+def encode_tensors(tensors: Mapping[str, "Tensor"], metadata: Mapping[str, Any]) -> Pieces:
+    from zoo_trainer import tensor_stream
 
-    plain, storages = {}, set()
-    for name, tensor in tensors.items():
-        # safetensors takes no channels-last or shared memory. Loading copies into place, restoring both.
-        dense = tensor.detach().cpu().contiguous()
-        storage = dense.untyped_storage().data_ptr()
-        plain[name] = dense.clone() if storage in storages else dense
-        storages.add(storage)
     header = {"format": "pt", "producer": "zoo", "format_version": FORMAT_VERSION, **metadata}
-    return save(plain, {key: _encode_entry(value) for key, value in header.items()})
+    return tensor_stream.pieces(tensors, {key: _encode_entry(value) for key, value in header.items()})
 
 
 def _encode_entry(value: Any) -> str:
@@ -130,7 +129,7 @@ def _decode_entry(text: str) -> Any:
 
 
 def save_tensors(path: Path, tensors: Mapping[str, "Tensor"], metadata: Mapping[str, Any]) -> None:
-    write_bytes(path, encode_tensors(tensors, metadata))
+    _write_whole(path, encode_tensors(tensors, metadata))
 
 
 @contextmanager
