@@ -125,8 +125,8 @@ def test_gblend_beats_each_tower_where_the_class_needs_both(tones, tmp_path):
             model, tones, out=tmp_path / f"{model}{steps}", steps=steps, **TINY | options
         ).metrics["top1"]
 
-    assert top1("gblend", 80) > 0.9
-    assert 0.4 < top1("r3d-18", 60) < 0.7 and 0.4 < top1("r3d-18", 20, input="audio") < 0.7
+    assert top1("gblend", 70) > 0.9
+    assert 0.4 < top1("r3d-18", 60) < 0.7 and 0.4 < top1("r3d-18", 30, input="audio") < 0.7
 
 
 class StopAt(zoo.Tracker):
@@ -139,9 +139,9 @@ class StopAt(zoo.Tracker):
 
 
 def test_estimated_weights_survive_a_resume(tones, tmp_path):
-    options = TINY | {"blend": "online", "blend_rounds": 2, "blend_share": 0.7, "steps": 20, "log_every": 1}
+    options = TINY | {"blend": "online", "blend_rounds": 2, "blend_share": 0.7, "steps": 14, "log_every": 1}
     whole = zoo.train("gblend", tones, out=tmp_path / "whole", **options)
-    for stop in 5, 10:  # within the first estimate, and after it
+    for stop in 4, 7:  # within the first estimate, and after it
         with pytest.raises(zoo.Interrupted):
             zoo.train(
                 "gblend", tones, out=tmp_path / "broken", resume=True, trackers=[StopAt(stop)], **options

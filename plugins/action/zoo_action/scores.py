@@ -38,12 +38,16 @@ def _other_accuracies(output: Logits, batch: Any) -> dict[str, Tensor]:
     return scores
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count > 1)}"
+
+
 def metrics(classes: Sequence[str], multi_label: bool, options: ActionOptions) -> list[Metric]:
     videos = _SeveralLabels(classes) if multi_label else _OneLabel(classes)
     side = options.image_size if options.test_crops == 1 else options.short_side
-    crops = "" if options.input == "audio" else f" x {options.test_crops} crops of {side} px"
+    crops = "" if options.input == "audio" else f" x {_counted(options.test_crops, 'crop')} of {side} px"
     videos.protocol = (
-        f"A video's scores are the mean over {options.test_clips} clips{crops}, "
+        f"A video's scores are the mean over {_counted(options.test_clips, 'clip')}{crops}, "
         f"each of {options.frames} frames ({options.sampling})."
     )
     return [videos] if multi_label else [videos, Means(_other_accuracies)]
