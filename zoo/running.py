@@ -24,6 +24,7 @@ from zoo.config import Resolved
 from zoo.data import DataSource
 from zoo.data_places import open_sources
 from zoo.earlier_run import EarlierRun, file_trace, fingerprint
+from zoo.exporting.examples import example_entry
 from zoo.plans import Plan, occupied
 from zoo.reporting.writer import ReportWriter
 from zoo.run_log import RunLog
@@ -167,6 +168,7 @@ class _Launch:
             "split": self._split["fingerprint"],
             "versions": _versions(resolved),
             **({"pruned": pruned} if pruned else {}),
+            **example_entry(task, data.val or data.train),
         }
 
     def _assemble(

@@ -40,6 +40,7 @@ class Trained:
     resolved: Resolved
     loads: list[tuple[str, Weights]]
     run: RunFolder | None = None  # if the weights are a run's, which knows its data
+    onnx: Path | None = None  # if an exported graph stands in for the weights
 
     @property
     def main(self) -> Weights:
@@ -52,8 +53,6 @@ class Trained:
 
     def build(self, placement: "Placement", facts: "Facts | None" = None) -> "Task":
         from zoo.building import build_task
-        from zoo.loading import load_into
-        from zoo_trainer.ema import model_part
 
         facts = self.main.facts if facts is None else facts
         try:
@@ -65,6 +64,22 @@ class Trained:
                 f"{self.resolved.name} needs to know its {error}, and these weights do not say. "
                 "Fine-tune them on data first, with `zoo finetune`."
             ) from error
+        if self.onnx:
+            from zoo.exporting.standing_in import stand_in
+
+            stand_in(task, self, self.onnx)
+        else:
+            self._load(task)
+        placement.place(task)
+        for criterion in task.criterion.values():
+            if hasattr(criterion, "to"):
+                criterion.to(placement.device)
+        return task.eval()
+
+    def _load(self, task: "Task") -> None:
+        from zoo.loading import load_into
+        from zoo_trainer.ema import model_part
+
         named = [
             (part, replace(weights, facts=task.facts) if weights is self.main else weights)
             for part, weights in self.loads
@@ -79,11 +94,6 @@ class Trained:
                 f"The weights leave parts of {self.resolved.name} untrained ({listing(random, 3)}), so its "
                 "outputs would be noise. Train them first, with `zoo finetune`."
             )
-        placement.place(task)
-        for criterion in task.criterion.values():
-            if hasattr(criterion, "to"):
-                criterion.to(placement.device)
-        return task.eval()
 
 
 def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any]) -> Trained:
@@ -100,10 +110,15 @@ def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any
 
     from zoo import loading
 
-    loads = loading.fetch_all(early)
+    graph = _exported_graph(early.load)
+    loads = [("", graph)] if graph else loading.fetch_all(early)
     model = identified(loads) if model is None else model
     resolved = config.resolve(model, settings=settings, options=options)
-    loads = loading.interpreted(resolved, loads)
+    if graph and graph.model != resolved.name:
+        raise ZooError(
+            f"{graph.name} is an export of {graph.model}, not of {resolved.name}. Name the file alone."
+        )
+    loads = loads if graph else loading.interpreted(resolved, loads)
     whole = loading.for_whole_model(loads)
     if whole and whole[-1].model == resolved.name:
         stored = {key: value for key, value in whole[-1].options.items() if key not in _NOT_CARRIED}
@@ -111,10 +126,37 @@ def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any
         resolved = config.restore(model, stored, whole[-1].name, settings, options)
     else:
         resolved = config.resolve(model, settings=settings, options=options, weights=whole)
-    run = RunFolder(Path(whole[-1].name).expanduser()) if whole and whole[-1].model else None
-    if run and run.path.is_file():
-        run = RunFolder(run.path.parent) if run.path.name in (run.model.name, run.last.name) else None
-    return Trained(resolved, loads, run if run and run.config.is_file() else None)
+    run = _run_of(whole[-1]) if whole and whole[-1].model else None
+    return Trained(resolved, loads, run, Path(graph.name).expanduser() if graph else None)
+
+
+def _exported_graph(entries: Sequence[str]) -> Weights | None:
+    for entry in entries:
+        path = Path(entry).expanduser()
+        if path.suffix.lower() == ".pt2" and path.is_file():
+            raise ZooError(
+                f"{entry} is a program for torch.export.load, which can run any code. Use the run that it "
+                "came from, or its ONNX or safetensors export."
+            )
+        if path.suffix.lower() == ".onnx" and path.is_file():
+            if len(entries) > 1:
+                raise ZooError(
+                    f"{entry} has its weights inside, so nothing more can be loaded. Name it alone."
+                )
+            from zoo.exporting.onnx_files import read_description
+
+            return read_description(path, entry)
+    return None
+
+
+def _run_of(weights: Weights) -> RunFolder | None:
+    path = Path(weights.name).expanduser()
+    run = RunFolder(path.parent if path.is_file() else path)
+    if path.is_file() and path not in (run.model, run.last):  # an export belongs to the run that it lies in
+        own = storage.read_metadata(run.model) if storage.is_ours(run.model) else {}
+        if "graph" not in weights.config or not own or own.get("split") != weights.config.get("split"):
+            return None
+    return run if run.config.is_file() else None
 
 
 def _installed(losses: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,76 @@
+"""`zoo export`. What can be refused is refused here, before anything imports torch."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from zoo.trained import Trained, find_trained
+from zoo_trainer import storage
+from zoo_trainer.errors import ZooError, suggest
+from zoo_trainer.run_folder import RunFolder
+
+FORMATS = ("onnx", "pt2", "safetensors")
+
+
+def export(
+    target: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    format: str | None = None,
+    settings: Sequence[str] = (),
+    **options: Any,
+) -> dict[str, Any]:
+    """Write a trained model to `out`, once the written file has been run and agrees with the model."""
+    path = None if out is None else Path(out).expanduser()
+    format = _format_of(path, format)
+    trained = find_trained(target, settings, options)
+    if trained.onnx:
+        raise ZooError(f"{trained.onnx} is an export itself. Export the run or model file that it came from.")
+    path = path or _default_path(trained, format)
+    _refuse_overwriting(path, trained)
+
+    from zoo.exporting.writing import write_checked
+
+    return write_checked(trained, format, path)
+
+
+def _format_of(path: Path | None, format: str | None) -> str:
+    if format is not None and format not in FORMATS:
+        raise ZooError(f"There is no format '{format}'.{suggest(format, FORMATS)}")
+    if path is None:
+        return format or FORMATS[0]
+    if path.is_dir():
+        raise ZooError(
+            f"{path} is a folder. Name the file, such as {path / f'model.{format or FORMATS[0]}'}."
+        )
+    implied = path.suffix.lower().removeprefix(".")
+    if implied not in FORMATS and format is None:
+        raise ZooError(f"{path} does not show its format. End it in .onnx, .pt2 or .safetensors.")
+    if implied in FORMATS and format not in (None, implied):
+        raise ZooError(f"--format says {format}, but {path} ends in .{implied}. Make them agree.")
+    return format or implied
+
+
+def _default_path(trained: Trained, format: str) -> Path:
+    if trained.run is None:
+        raise ZooError(f"These weights are not in a run folder. Say where to write, as --out model.{format}.")
+    return trained.run.path / f"export.{format}"
+
+
+def _refuse_overwriting(path: Path, trained: Trained) -> None:
+    sources = [Path(weights.name).expanduser() for _, weights in trained.loads]
+    inputs = [file for source in sources for file in (source.iterdir() if source.is_dir() else [source])]
+    if not path.is_file():
+        return
+    is_ours = storage.is_ours(path)
+    is_export = path.suffix.lower() in (".onnx", ".pt2") or (
+        is_ours and "graph" in storage.read_metadata(path)
+    )
+    run = RunFolder(path.parent)
+    if (
+        any(source.is_file() and path.samefile(source) for source in sources)
+        or (not is_export and any(file.is_file() and path.samefile(file) for file in inputs))
+        or (not is_export and (is_ours or run.holds_run()))
+    ):
+        raise ZooError(f"{path} belongs to a trained model, and would be overwritten. Choose another --out.")

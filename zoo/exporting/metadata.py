@@ -1,0 +1,66 @@
+"""What every exported file says of itself. docs/export.md lists the entries."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from torch import Tensor
+
+from zoo.building import settle
+from zoo.exporting.graphs import place_of
+from zoo.exporting.sizes import dimension_name, free_axes
+from zoo.trained import Trained
+from zoo_trainer.graph import Graph
+from zoo_trainer.storage import FORMAT_VERSION
+from zoo_trainer.task import Task
+
+_PRIVATE = ("data", "load", "teacher")  # paths on the user's machine
+
+
+def describe_model(trained: Trained, task: Task) -> dict[str, Any]:
+    stored = trained.main.config if trained.main.model else {}
+    options = settle(trained.resolved, task.facts).plain_values()
+    return {
+        "producer": "zoo",
+        "format_version": FORMAT_VERSION,
+        "model": trained.resolved.name,
+        "labels": task.facts.get("classes", []),
+        "options": {key: value for key, value in options.items() if key not in _PRIVATE},
+        "facts": task.facts,
+        **{key: stored[key] for key in ("data_source", "split", "example", "pruned") if key in stored},
+        "versions": stored.get("versions", {}) | {name: version(name) for name in ("torch", "zoo-core")},
+        "graph": {},
+    }
+
+
+def describe_graph(task: Task, graph: Graph, outputs: Sequence[Tensor]) -> dict[str, Any]:
+    free = free_axes(graph)
+    inputs = {
+        name: {
+            "dtype": _dtype(example),
+            "shape": [
+                dimension_name(free[name][dim]) if dim in free[name] else size
+                for dim, size in enumerate(example.shape)
+            ],
+        }
+        for name, example in graph.inputs.items()
+    }
+    limits: dict[str, Any] = {}
+    for axis in (axis for axes in free.values() for axis in axes.values()):
+        limits.setdefault(axis.name, {"min": axis.min, "multiple": axis.multiple})
+    return {
+        "preprocessing": dict(graph.preprocessing),
+        "graph": {
+            "inputs": inputs,
+            "outputs": {
+                name: {"dtype": _dtype(each)} for name, each in zip(graph.outputs, outputs, strict=True)
+            },
+            "axes": limits,
+            "usage": graph.usage,
+            "replaces": place_of(task, graph),
+        },
+    }
+
+
+def _dtype(tensor: Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
