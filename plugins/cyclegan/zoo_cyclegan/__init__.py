@@ -28,6 +28,7 @@ class CycleGanOptions(Options, frozen=True):
     keep_aspect: Annotated[bool, about("Scale by the shorter side; false squeezes to a square.")] = True
     flip: Annotated[bool, about("Mirror half of the training images.")] = True
 
+    direction: Annotated[Direction, about("Which way `predict` and `export` translate.")] = "a2b"
     predict_size: Annotated[
         Annotated[int, about("", ge=0)] | Literal["trained"],
         about("Shorter side at which `predict` runs the generator; 0 is the image's own."),

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo import Facts, Metric, Optim, Task, Update, Weights, ZooError, losses
+from zoo import Facts, Graph, Metric, Optim, Task, Update, Weights, ZooError, losses
 from zoo_cyclegan import CycleGanOptions, published
+from zoo_cyclegan.export import generator_graph
 from zoo_cyclegan.nets import Discriminator, Generator
 from zoo_cyclegan.pictures import A, B, RandomPair, View, WholeView, at_full_size, contact_sheet
 from zoo_cyclegan.pool import ImagePool
@@ -117,6 +118,13 @@ class CycleGan(Task):
                 ]
                 sheets[name] = contact_sheet(columns, self.options.image_size)
         return sheets
+
+    def graph(self) -> Graph:
+        if self.options.direction == "both":
+            raise ZooError("A graph holds one generator. Choose it with --set direction=a2b or b2a.")
+        if self.options.direction == "b2a":
+            self._need_both_ways("Translating from B to A")
+        return generator_graph(self.G_A if self.options.direction == "a2b" else self.G_B, self.options)
 
     @classmethod
     def interpret(cls, weights: Weights) -> Weights:

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 from torchvision.models.detection.image_list import ImageList
 from torchvision.transforms.functional import to_pil_image
 
-from zoo import Facts, Metric, Task, Update, Weights, ZooError
+from zoo import Facts, Graph, Metric, Task, Update, Weights, ZooError
 from zoo_detection.backbone import build_backbone, fit_classifier, settle_backbone
 from zoo_detection.checkpoints import convert
 from zoo_detection.drawing import draw_comparison
+from zoo_detection.export import Rows, detector_graph, leading, where
 from zoo_detection.metrics.coco import CocoMetric
 from zoo_detection.metrics.crowdhuman import CrowdHumanMetric
 from zoo_detection.scenes import Detections, Scene, View
@@ -28,10 +29,11 @@ _SAMPLES = 4
 
 
 class Detector(Task):
-    """Subclasses write `loss` and `detect`."""
+    """Subclasses write `loss`, `find_each` and `find_at_once`."""
 
     pad_to = 32
     last_level = 6  # of the pyramid
+    colour_statistics: Tensor
 
     def __init__(self, options: Any, facts: Facts) -> None:
         super().__init__(options, facts)
@@ -44,6 +46,8 @@ class Detector(Task):
         self.higher_is_better = options.main_metric != "mr2"
         self.backbone = build_backbone(options)
         self.feature_widths: list[int] = self.backbone.feature_info.channels()[options.first_level - 6 :]
+        statistics = torch.tensor([options.mean, options.std])[..., None, None] * 255
+        self.register_buffer("colour_statistics", statistics, persistent=False)
         self._collapsed_in: set[str] = set()
 
     @classmethod
@@ -62,7 +66,7 @@ class Detector(Task):
         """The images normalised, and padded at the bottom and right with the mean colour."""
         height, width = map(max, zip(*map(self._padded_shape, views), strict=True))
         options, device = self.options, views[0].image.device
-        mean, std = torch.tensor([options.mean, options.std], device=device)[..., None, None] * 255
+        mean, std = self.colour_statistics
         layout = torch.channels_last if options.channels_last else torch.contiguous_format
         images = torch.empty(len(views), 3, height, width, device=device, memory_format=layout).zero_()
         for image, view in zip(images, views, strict=True):
@@ -90,7 +94,40 @@ class Detector(Task):
 
     def detect(self, images: ImageList) -> list[Detections]:
         """Boxes above `score_floor` after suppression, in the pixels of `images`."""
+        sizes = torch.tensor(images.image_sizes, device=images.tensors.device)
+        floor = torch.tensor(float(self.options.score_floor), device=sizes.device)
+        image, *columns = self.find(images.tensors, sizes, floor)
+        return [self.finish(*where(image == index, *columns)) for index in range(len(sizes))]
+
+    def find(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> Rows:
+        """The exported graph: the image's index, box, label and score of all that is found."""
+        if torch.compiler.is_exporting():
+            rows = self.find_at_once(images, sizes, min_score)
+        else:
+            shapes = [(height, width) for height, width in sizes.tolist()]
+            found = self.find_each(ImageList(images, shapes), min_score.item())
+            indexed = [(torch.full_like(each[1], index), *each) for index, each in enumerate(found)]
+            rows = tuple(map(torch.cat, zip(*indexed, strict=True)))
+        return self.limit(rows, images.shape[0])
+
+    def find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
+        """For each image its boxes, labels and scores, by falling score."""
         raise NotImplementedError
+
+    def find_at_once(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> Rows:
+        """The same with no loop over the images, which is slower but can be exported."""
+        raise NotImplementedError
+
+    def limit(self, rows: Rows, images: int) -> Rows:
+        solid = (rows[1][:, 2:] > rows[1][:, :2]).all(1)
+        return leading(where(solid, *rows), self.options.max_detections, images)
+
+    def finish(self, *columns: Tensor) -> Detections:
+        """One image's detections from its rows."""
+        return Detections(*columns)
+
+    def graph(self) -> Graph:
+        return detector_graph(self.find, self.options, self.pad_to)
 
     def evaluate(self, batch: list[View]) -> list[Detections]:
         # Padding changes a net's output, so only images that need the same share a pass.

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torchvision.models.detection.faster_rcnn import FastRCNNConvFCHead, FastRCNNPredictor, TwoMLPHead
 from torchvision.models.detection.image_list import ImageList
@@ -14,11 +15,12 @@ from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 from torchvision.ops.poolers import LevelMapper
 
 from zoo import Facts, Head
+from zoo_detection import export
 from zoo_detection.anchors import Anchors
 from zoo_detection.boxes import coverage, without_ignored
 from zoo_detection.detector import Detector, keep_float32
 from zoo_detection.options import FasterRCNNOptions
-from zoo_detection.scenes import Detections, View
+from zoo_detection.scenes import View
 
 _POOLED = 7
 
@@ -29,7 +31,7 @@ class _Proposer(RegionProposalNetwork):
     def assign_targets_to_anchors(self, anchors: list[Tensor], targets: list[dict[str, Tensor]]) -> Any:
         labels, boxes = super().assign_targets_to_anchors(anchors, targets)
         for label, grid, target in zip(labels, anchors, targets, strict=True):
-            label[(label == 0) & (coverage(grid, target["ignored"]) >= 0.5)] = -1
+            label.masked_fill_((label == 0) & (coverage(grid, target["ignored"]) >= 0.5), -1)
         return labels, boxes
 
 
@@ -89,7 +91,7 @@ class FasterRCNN(Detector):
 
     def loss(self, batch: list[View]) -> Mapping[str, Tensor]:
         images = self.stack(batch)
-        maps = self._pyramid(images)
+        maps = self._pyramid(images.tensors)
         # Label 0 is the background, here alone.
         targets = [{"boxes": v.boxes, "labels": v.labels + 1, "ignored": v.ignored} for v in batch]
         proposals, first = self.rpn(images, maps, targets)
@@ -104,11 +106,42 @@ class FasterRCNN(Detector):
             "box": second["loss_box_reg"] if counted else first["loss_objectness"] * 0,
         }
 
-    def detect(self, images: ImageList) -> list[Detections]:
-        maps = self._pyramid(images)
+    def find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
+        maps = self._pyramid(images.tensors)
         proposals, _ = self.rpn(images, maps)
+        self.roi_heads.score_thresh = min_score
         found, _ = self.roi_heads(maps, proposals, images.image_sizes)
-        return [Detections(each["boxes"], each["labels"] - 1, each["scores"]) for each in found]
+        return [(each["boxes"], each["labels"] - 1, each["scores"]) for each in found]
 
-    def _pyramid(self, images: ImageList) -> dict[str, Tensor]:
-        return self.fpn(dict(zip(self.levels, self.features(images.tensors), strict=True)))
+    def find_at_once(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> export.Rows:
+        heads, maps = self.roi_heads, list(self._pyramid(images).values())
+        image, proposals, *_ = self._propose_at_once(images, sizes, maps)
+        first = int(self.options.first_level)
+        features = export.pooled(maps[:-1], first, image, proposals, _POOLED, sampling_ratio=2)
+        logits, deltas = heads.box_predictor(heads.box_head(features))
+        scores = logits.softmax(1)[:, 1:]
+        row, labels = (scores > min_score).nonzero().unbind(1)
+        boxes = export.decoded(heads.box_coder, deltas.unflatten(1, (-1, 4))[row, labels + 1], proposals[row])
+        boxes = export.clipped(boxes, sizes[image[row]])
+        rows = export.where(export.sides_from(boxes, 1e-2), image[row], boxes, labels, scores[row, labels])
+        rows = export.likeliest(rows, self.options.max_detections, images.shape[0])
+        return export.suppressed(rows, self.options.nms_iou)
+
+    def _propose_at_once(self, images: Tensor, sizes: Tensor, maps: list[Tensor]) -> export.Rows:
+        """As in torchvision, each level is suppressed apart, so the level takes the label's place."""
+        rpn, levels = self.rpn, []
+        grids = export.anchor_grids(rpn.anchor_generator.cell_anchors, images, maps)
+        for number, (logits, deltas, anchors) in enumerate(zip(*rpn.head(maps), grids, strict=True)):
+            logits, deltas = export.per_anchor(logits, 1)[..., 0], export.per_anchor(deltas, 4)
+            image, place = export.best(logits, rpn.pre_nms_top_n())
+            boxes = export.decoded(rpn.box_coder, deltas[image, place], anchors[place])
+            boxes, scores = export.clipped(boxes, sizes[image]), logits[image, place].sigmoid()
+            levels.append((image, boxes, torch.full_like(image, number), scores))
+        rows = tuple(map(torch.cat, zip(*levels, strict=True)))
+        rows = export.suppressed(
+            export.where(export.sides_from(rows[1], rpn.min_size), *rows), rpn.nms_thresh
+        )
+        return export.leading(rows, rpn.post_nms_top_n(), images.shape[0])
+
+    def _pyramid(self, images: Tensor) -> dict[str, Tensor]:
+        return self.fpn(dict(zip(self.levels, self.features(images), strict=True)))

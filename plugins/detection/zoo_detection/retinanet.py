@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from functools import partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
-from torchvision.models.detection._utils import Matcher
+from torchvision.models.detection._utils import encode_boxes
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.retinanet import RetinaNetHead
 from torchvision.ops import (
@@ -15,19 +14,20 @@ from torchvision.ops import (
     batched_nms,
     box_iou,
     clip_boxes_to_image,
-    generalized_box_iou_loss,
     sigmoid_focal_loss,
 )
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 from zoo import Facts, Head
+from zoo_detection import export
 from zoo_detection.anchors import Anchors
-from zoo_detection.boxes import coverage
+from zoo_detection.boxes import coverage, giou_loss
 from zoo_detection.detector import Detector, keep_float32
 from zoo_detection.options import RetinaNetOptions
 from zoo_detection.scenes import Detections, View
 
 _CANDIDATES_PER_LEVEL = 1000
+_OBJECT_IOU, _BACKGROUND_IOU = 0.5, 0.4
 _FEWEST_POSITIVES = 8  # an image, in the divisor of the losses
 
 
@@ -43,57 +43,70 @@ class RetinaNet(Detector):
         norm = partial(nn.GroupNorm, math.gcd(32, width // 8)) if second else None
         self.head = RetinaNetHead(width, self.anchors.per_cell, len(self.classes), norm)
         self.heads = {"head.classification_head.cls_logits": Head("classes", repeats=self.anchors.per_cell)}
-        self.matcher = Matcher(0.5, 0.4, allow_low_quality_matches=True)
         self.coder = self.head.regression_head.box_coder
         keep_float32(self.head.classification_head.cls_logits, self.head.regression_head.bbox_reg)
 
     def loss(self, batch: list[View]) -> Mapping[str, Tensor]:
         images = self.stack(batch)
-        maps = self._pyramid(images)
+        maps = self._pyramid(images.tensors)
         outputs, anchors = self.head(maps), self.anchors(images, maps)
-        matches = torch.stack([self._match(grid, view) for grid, view in zip(anchors, batch, strict=True)])
-        positive, counted = matches >= 0, matches != Matcher.BETWEEN_THRESHOLDS
-        boxes = torch.cat([view.boxes[own[own >= 0]] for view, own in zip(batch, matches, strict=True)])
-        labels = torch.cat([view.labels[own[own >= 0]] for view, own in zip(batch, matches, strict=True)])
-
-        wanted = torch.zeros_like(outputs["cls_logits"])
-        wanted[(*positive.nonzero().unbind(1), labels)] = 1
-        focal = sigmoid_focal_loss(outputs["cls_logits"][counted], wanted[counted], reduction="sum")
-        deltas, references = outputs["bbox_regression"][positive], torch.stack(anchors)[positive]
-        if self.options.version == 2:
-            box = generalized_box_iou_loss(
-                self.coder.decode_single(deltas, references), boxes, reduction="sum"
-            )
-        else:
-            box = F.l1_loss(deltas, self.coder.encode_single(boxes, references), reduction="sum")
+        # Every anchor is scored and then masked: picking some out would make the host wait for their number.
+        matched = (_match(grid, view) for grid, view in zip(anchors, batch, strict=True))
+        positive, counted, boxes, labels = map(torch.cat, zip(*matched, strict=True))
+        logits = outputs["cls_logits"].flatten(0, 1)
+        wanted = positive[:, None] & (labels[:, None] == torch.arange(logits.shape[1], device=logits.device))
+        focal = (sigmoid_focal_loss(logits, wanted.to(logits.dtype)).sum(1) * counted).sum()
+        deltas = outputs["bbox_regression"].flatten(0, 1).where(positive[:, None], 0)
+        box = (self._box_errors(deltas, torch.cat(anchors), boxes) * positive).sum()
         # Not per image, as torchvision has it: there an image without objects outweighs dozens of others.
-        positives = max(len(boxes), _FEWEST_POSITIVES * len(batch))
+        positives = positive.sum().clamp(min=_FEWEST_POSITIVES * len(batch))
         return {"class": focal / positives, "box": box / positives}
 
-    def detect(self, images: ImageList) -> list[Detections]:
-        maps = self._pyramid(images)
+    def find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
+        maps = self._pyramid(images.tensors)
         outputs, anchors = self.head(maps), self.anchors(images, maps)
         counts = [level[0, 0].numel() * self.anchors.per_cell for level in maps]
         per_image = zip(
             outputs["cls_logits"], outputs["bbox_regression"], anchors, images.image_sizes, strict=True
         )
-        return [self._select(*image, counts) for image in per_image]
+        found = [self._select(*image, counts, min_score) for image in per_image]
+        return [(each.boxes, each.labels, each.scores) for each in found]
 
-    def _pyramid(self, images: ImageList) -> list[Tensor]:
-        return list(
-            self.fpn({str(i): level for i, level in enumerate(self.features(images.tensors))}).values()
-        )
+    def find_at_once(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> export.Rows:
+        maps, classes, levels = self._pyramid(images), len(self.classes), []
+        scorer, mover = self.head.classification_head, self.head.regression_head
+        for level, anchors in zip(
+            maps, export.anchor_grids(self.anchors.cell_anchors, images, maps), strict=True
+        ):
+            logits = export.per_anchor(scorer.cls_logits(scorer.conv(level)), 1)[..., 0]
+            deltas = export.per_anchor(mover.bbox_reg(mover.conv(level)), 4)
+            image, place = export.best(logits, _CANDIDATES_PER_LEVEL)
+            boxes = export.decoded(self.coder, deltas[image, place // classes], anchors[place // classes])
+            levels.append(
+                (image, export.clipped(boxes, sizes[image]), place % classes, logits[image, place].sigmoid())
+            )
+        rows = tuple(map(torch.cat, zip(*levels, strict=True)))
+        return export.suppressed(export.where(rows[3] > min_score, *rows), self.options.nms_iou)
 
-    def _match(self, anchors: Tensor, view: View) -> Tensor:
-        """For each anchor, the index of its object or one of `Matcher`'s negative codes."""
-        matches = torch.full_like(anchors[:, 0], Matcher.BELOW_LOW_THRESHOLD, dtype=torch.int64)
-        if len(view.boxes):
-            matches = self.matcher(box_iou(view.boxes, anchors))
-        matches[(matches < 0) & (coverage(anchors, view.ignored) >= 0.5)] = Matcher.BETWEEN_THRESHOLDS
-        return matches
+    def _pyramid(self, images: Tensor) -> list[Tensor]:
+        return list(self.fpn({str(i): level for i, level in enumerate(self.features(images))}).values())
+
+    def _box_errors(self, deltas: Tensor, anchors: Tensor, boxes: Tensor) -> Tensor:
+        if self.options.version == 1:
+            return (deltas - encode_boxes(boxes, anchors, boxes.new_ones(4))).abs().sum(1)
+        size = anchors[:, 2:] - anchors[:, :2]
+        centre = anchors[:, :2] + size / 2 + deltas[:, :2] * size
+        half = deltas[:, 2:].clamp(max=self.coder.bbox_xform_clip).exp() * size / 2
+        return giou_loss(torch.cat([centre - half, centre + half], 1), boxes)
 
     def _select(
-        self, logits: Tensor, deltas: Tensor, anchors: Tensor, shape: tuple[int, int], counts: list[int]
+        self,
+        logits: Tensor,
+        deltas: Tensor,
+        anchors: Tensor,
+        shape: tuple[int, int],
+        counts: list[int],
+        min_score: float,
     ) -> Detections:
         classes, best, start = len(self.classes), [], 0
         for level in logits.split(counts):
@@ -105,5 +118,20 @@ class RetinaNet(Detector):
         found = Detections(
             clip_boxes_to_image(boxes, shape), chosen % classes, logits.flatten()[chosen].sigmoid()
         )
-        found = found[found.scores > self.options.score_floor]
+        found = found[found.scores > min_score]
         return found[batched_nms(found.boxes, found.scores, found.labels, self.options.nms_iou)]
+
+
+def _match(anchors: Tensor, view: View) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """For each anchor: whether it has an object, whether it counts, and the object's box and label.
+
+    An object also claims the anchors that overlap it most. An anchor without an object is its own box.
+    """
+    ignored = coverage(anchors, view.ignored) >= 0.5
+    if not len(view.boxes):
+        return torch.zeros_like(ignored), ~ignored, anchors, view.labels.new_zeros(len(anchors))
+    overlaps = box_iou(view.boxes, anchors)
+    overlap, matches = overlaps.max(0)
+    positive = (overlap >= _OBJECT_IOU) | (overlaps == overlaps.amax(1, keepdim=True)).any(0)
+    counted = positive | ((overlap < _BACKGROUND_IOU) & ~ignored)
+    return positive, counted, view.boxes[matches].where(positive[:, None], anchors), view.labels[matches]

@@ -59,7 +59,7 @@ class Features:
         """-80..20 dB as 0..1. For `nii`, the natural logarithm at the scale of 16-bit samples."""
         if self.mel_style == "nii":
             return (magnitude * 32768).clamp_min(1e-5).log()
-        return ((20 * magnitude.clamp_min(1e-5).log10() + 80) / 100).clamp(1e-8, 1)
+        return ((20 * magnitude.clamp_min(1e-5).log10() + 80) / 100).clamp(1e-8, 1.0)
 
     def magnitude(self, level: Tensor) -> Tensor:
         if self.mel_style == "nii":
@@ -68,7 +68,7 @@ class Features:
 
     def invert_mel(self, mel: Tensor) -> Tensor:
         """The levels of a linear spectrogram that has about these mels."""
-        sharp, smooth = (matrix.to(mel.device) for matrix in _inverses(self))
+        sharp, smooth = _inverses(self, mel.device)
         bands = self.magnitude(mel.float())
         with torch.autocast(mel.device.type, enabled=False):
             # Least squares keeps the harmonics, but dips below zero between them.
@@ -120,7 +120,7 @@ def _filters(features: Features) -> Tensor:
 
 
 @cache
-def _inverses(features: Features) -> tuple[Tensor, Tensor]:
+def _inverses(features: Features, device: torch.device) -> tuple[Tensor, Tensor]:
     filters = features.filters()
     smooth = F.normalize(filters, p=1, dim=0) / filters.sum(1, keepdim=True).clamp_min(1e-8)
-    return torch.linalg.pinv(filters.double(), rtol=1e-3).T.float(), smooth
+    return torch.linalg.pinv(filters.double(), rtol=1e-3).T.float().to(device), smooth.to(device)

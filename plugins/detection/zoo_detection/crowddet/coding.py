@@ -22,10 +22,12 @@ def decode(deltas: Tensor, references: Tensor) -> Tensor:
     return torch.cat([centre - size / 2, centre + size / 2], -1)
 
 
-def sample(foreground: Tensor, background: Tensor, count: int, foreground_share: float) -> Tensor:
-    """Up to `count` random indexes at which one of the two masks is set."""
+def sample(
+    foreground: Tensor, background: Tensor, count: int, foreground_share: float
+) -> tuple[Tensor, Tensor]:
+    """Random indexes at which the first mask is set, and others for the second: up to `count` in all."""
     chosen = _draw(foreground, int(count * foreground_share))
-    return torch.cat([chosen, _draw(background, count - len(chosen))])
+    return chosen, _draw(background, count - len(chosen))
 
 
 def _draw(mask: Tensor, count: int) -> Tensor:

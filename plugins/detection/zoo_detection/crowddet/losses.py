@@ -1,5 +1,6 @@
 """Targets for the slots, and losses that do not care about the slots' order."""
 
+import math
 from collections.abc import Callable
 from itertools import permutations
 
@@ -25,19 +26,22 @@ def slot_targets(
     # Stand-ins that overlap nothing fill the slots of an image with too few objects.
     overlap, matches = F.pad(box_iou(proposals, view.boxes), (0, slots)).topk(slots, 1)
     foreground = overlap >= 0.5
-    chosen = sample(foreground[:, 0], ~foreground[:, 0], count, foreground_share)
+    chosen = torch.cat(sample(foreground[:, 0], ~foreground[:, 0], count, foreground_share))
     proposals, matches, foreground = proposals[chosen], matches[chosen], foreground[chosen]
     labels = F.pad(view.labels + 1, (0, slots))[matches] * foreground
     deltas = encode(F.pad(view.boxes, (0, 0, 0, slots))[matches], proposals[:, None])
-    return proposals, labels, (deltas / deltas.new_tensor(DELTA_SCALE)).where(foreground[..., None], 0)
+    deltas = torch.stack([delta / unit for delta, unit in zip(deltas.unbind(2), DELTA_SCALE, strict=True)], 2)
+    return proposals, labels, deltas.where(foreground[..., None], 0)
 
 
 def emd_loss(predicted: Slots, labels: Tensor, deltas: Tensor) -> Tensor:
     """The mean over proposals of the cheapest pairing of slots with targets."""
 
     def cost(order: list[int]) -> Tensor:
-        wanted = labels[:, order]
-        box = F.smooth_l1_loss(predicted.deltas_of(wanted), deltas[:, order], reduction="none").sum(2)
+        wanted = _reordered(labels, order)
+        box = F.smooth_l1_loss(predicted.deltas_of(wanted), _reordered(deltas, order), reduction="none").sum(
+            2
+        )
         return F.cross_entropy(predicted.logits.transpose(1, 2), wanted, reduction="none") + box * (
             wanted > 0
         )
@@ -53,16 +57,22 @@ def flip_consistency(predicted: Slots, mirrored: Slots) -> Tensor:
     """
     ours = predicted.logits.log_softmax(2)
     labels = ours.argmax(2)
-    expected = predicted.deltas_of(labels) * ours.new_tensor([-1, 1, 1, 1])
+    across, others = predicted.deltas_of(labels).split([1, 3], 2)
+    expected = torch.cat([-across, others], 2)
 
     def cost(order: list[int]) -> Tensor:
-        other = Slots(mirrored.logits[:, order], mirrored.deltas[:, order])
+        other = Slots(_reordered(mirrored.logits, order), _reordered(mirrored.deltas, order))
         theirs = other.logits.log_softmax(2)
-        middle = torch.logaddexp(ours, theirs) - ours.new_tensor(2).log()
+        middle = torch.logaddexp(ours, theirs) - math.log(2)
         divergence = (ours.exp() * (ours - middle) + theirs.exp() * (theirs - middle)).sum(2) / 2
         return divergence + (other.deltas_of(labels) - expected).square().mean(2) * (labels > 0)
 
     return _mean_of_cheapest(cost, labels.shape[1])
+
+
+def _reordered(slots: Tensor, order: list[int]) -> Tensor:
+    # Indexing by the list would send it to the device, and wait for that.
+    return torch.stack([slots[:, slot] for slot in order], 1)
 
 
 def _mean_of_cheapest(cost: Callable[[list[int]], Tensor], slots: int) -> Tensor:

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.ops import box_iou, nms
 
+from zoo_detection import export
 from zoo_detection.crowddet.coding import decode, encode, sample
 from zoo_detection.options import CrowdDetOptions
 from zoo_detection.sizing import anchor_sides
@@ -24,14 +25,17 @@ class AnchorOutputs(NamedTuple):
 
 
 class Proposer(nn.Module):
+    shapes: Tensor  # (anchors, 2) on the finest level
+
     def __init__(self, options: CrowdDetOptions) -> None:
         super().__init__()
         self.options = options
-        self.shapes = []  # on the finest level
+        shapes = []
         for side in anchor_sides(options, 1)[0]:
             for ratio in map(float, options.anchor_ratios):
                 narrow = max(round(side / math.sqrt(ratio)), 2)
-                self.shapes.append((narrow, max(round(narrow * ratio), 2)))
+                shapes.append((narrow, max(round(narrow * ratio), 2)))
+        self.register_buffer("shapes", torch.tensor(shapes), persistent=False)
         width = options.pyramid_width
         self.rpn_conv = nn.Conv2d(width, width, 3, padding=1)
         self.rpn_cls_score = nn.Conv2d(width, len(self.shapes) * 2, 1)
@@ -46,9 +50,7 @@ class Proposer(nn.Module):
         hidden = [self.rpn_conv(level).relu() for level in levels]
 
         def per_anchor(layer: nn.Module, values: int) -> Tensor:
-            return torch.cat(
-                [layer(x).permute(0, 2, 3, 1).reshape(len(x), -1, values) for x in hidden], 1
-            ).float()
+            return torch.cat([export.per_anchor(layer(x), values) for x in hidden], 1).float()
 
         logits, deltas = per_anchor(self.rpn_cls_score, 2), per_anchor(self.rpn_bbox_offsets, 4)
         return AnchorOutputs(logits, deltas, self._anchors(levels))
@@ -57,11 +59,9 @@ class Proposer(nn.Module):
         device, grids = levels[0].device, []
         for index, level in enumerate(levels):
             stride = 2 ** (int(self.options.first_level) + index)
-            half = (
-                torch.tensor(self.shapes, device=device) * float(self.options.anchor_growth) ** index - 1
-            ) / 2
+            half = (self.shapes * float(self.options.anchor_growth) ** index - 1) / 2
             ys, xs = (torch.arange(cells, device=device) * stride + _CENTRE for cells in level.shape[2:])
-            centres = torch.cartesian_prod(ys, xs).flip(1)[:, None]
+            centres = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1).flatten(0, 1)[:, None]
             grids.append(torch.cat([centres - half, centres + half], 2).flatten(0, 1))
         return grids
 
@@ -74,10 +74,22 @@ class Proposer(nn.Module):
             decode(deltas, torch.cat(anchors)), logits[..., 1] - logits[..., 0], strict=True
         ):
             solid = (boxes[:, 2:] - boxes[:, :2] + 1 >= 2).all(1)
-            scores, best = scores[solid].topk(min(count * _CANDIDATES_PER_PROPOSAL, int(solid.sum())))
-            boxes = boxes[solid][best]
-            proposals.append(boxes[nms(boxes, scores, 0.7)[:count]])
+            candidates = min(count * _CANDIDATES_PER_PROPOSAL, len(scores))
+            scores, best = scores.where(solid, -torch.inf).topk(candidates)
+            kept = best[nms(boxes[best], scores, 0.7)[:count]]
+            proposals.append(boxes[kept[solid[kept]]])
         return proposals
+
+    def propose_at_once(self, outputs: AnchorOutputs) -> export.Rows:
+        """The proposals of all images, each with its image's index, as an export needs them."""
+        logits, deltas, anchors = outputs
+        count, boxes = self.options.test_proposals, decode(deltas, torch.cat(anchors))
+        solid = (boxes[..., 2:] - boxes[..., :2] + 1 >= 2).all(2)
+        scores = torch.where(solid, logits[..., 1] - logits[..., 0], -torch.inf)
+        image, place = export.best(scores, count * _CANDIDATES_PER_PROPOSAL)
+        rows = image, boxes[image, place], torch.zeros_like(image), scores[image, place]
+        rows = export.suppressed(export.where(solid[image, place], *rows), 0.7)
+        return export.leading(rows, count, logits.shape[0])[:2]
 
     def loss(self, outputs: AnchorOutputs, objects: list[Tensor]) -> dict[str, Tensor]:
         logits, deltas, anchors = outputs
@@ -85,9 +97,9 @@ class Proposer(nn.Module):
         objectness, box, sampled = logits.new_zeros(()), logits.new_zeros(()), 0
         for image_logits, image_deltas, boxes in zip(logits, deltas, objects, strict=True):
             overlap, matches = self._match(grid, [len(level) for level in anchors], boxes)
-            chosen = sample(overlap >= 0.7, overlap < 0.3, _SAMPLED_ANCHORS, 0.5)
+            positive, negative = sample(overlap >= 0.7, overlap < 0.3, _SAMPLED_ANCHORS, 0.5)
+            chosen = torch.cat([positive, negative])
             on_object = overlap[chosen] >= 0.7
-            positive = chosen[on_object]
             targets = encode(boxes[matches[positive]], grid[positive])
             objectness = objectness + F.cross_entropy(image_logits[chosen], on_object.long(), reduction="sum")
             box = box + F.smooth_l1_loss(image_deltas[positive], targets, reduction="sum")
@@ -101,11 +113,10 @@ class Proposer(nn.Module):
         overlaps = box_iou(boxes, grid)
         overlap, matches = overlaps.max(0)
         needed, start = overlaps.amax(1).clamp(max=self.options.claim_iou), 0
+        objects, claimants = torch.arange(len(boxes), device=grid.device), torch.full_like(matches, -1)
         for level in overlaps.split(counts, 1):
             order = torch.randperm(level.shape[1], device=grid.device)  # breaks ties
             best, where = level[:, order].max(1)
-            claims = best >= needed
-            claimed = start + order[where[claims]]
-            overlap[claimed], matches[claimed] = 1, claims.nonzero()[:, 0]
+            claimants.scatter_reduce_(0, start + order[where], objects.where(best >= needed, -1), "amax")
             start += level.shape[1]
-        return overlap, matches
+        return overlap.where(claimants < 0, 1), matches.where(claimants < 0, claimants)

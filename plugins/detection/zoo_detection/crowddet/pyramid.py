@@ -39,6 +39,6 @@ def pool(levels: list[Tensor], proposals: list[Tensor]) -> Tensor:
     wanted = (4 + (box_area(rois[:, 1:]).sqrt() / 224).log2()).floor().clamp(first, 5)
     pooled = rois.new_zeros(len(rois), levels[0].shape[1], POOLED, POOLED)
     for number, level in enumerate(levels[:-1], first):
-        here = wanted == number
+        here = (wanted == number).nonzero()[:, 0]
         pooled[here] = roi_align(level.float(), rois[here], POOLED, 2.0**-number, aligned=True)
     return pooled.flatten(1)

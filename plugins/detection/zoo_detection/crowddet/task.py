@@ -7,12 +7,13 @@ from torch import Tensor
 from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import clip_boxes_to_image
 
-from zoo import Facts
+from zoo import Facts, Graph
+from zoo_detection import export
 from zoo_detection.crowddet.coding import decode
 from zoo_detection.crowddet.head import DELTA_SCALE, BoxHead, Slots
 from zoo_detection.crowddet.losses import emd_loss, flip_consistency, slot_targets
 from zoo_detection.crowddet.proposals import Proposer
-from zoo_detection.crowddet.pyramid import Pyramid, pool
+from zoo_detection.crowddet.pyramid import POOLED, Pyramid, pool
 from zoo_detection.crowddet.set_nms import set_nms
 from zoo_detection.detector import Detector
 from zoo_detection.options import CrowdDetOptions
@@ -54,20 +55,48 @@ class CrowdDet(Detector):
             terms["flip_consistency"] = flip_consistency(stages[-1], again[-1])
         return terms
 
-    def detect(self, images: ImageList) -> list[Detections]:
+    def find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
         levels = self.FPN(self.features(images.tensors))
         proposals = self.RPN.propose(self.RPN(levels))
         final, counts = self.RCNN(pool(levels, proposals))[-1], [len(boxes) for boxes in proposals]
+        found: list[tuple[Tensor, ...]] = []
         slots = map(Slots, final.logits.split(counts), final.deltas.split(counts))
-        return [self._select(*image) for image in zip(slots, proposals, images.image_sizes, strict=True)]
+        for own, references, shape in zip(slots, proposals, images.image_sizes, strict=True):
+            row, boxes, labels, scores = _candidates(own, references, min_score)
+            boxes = clip_boxes_to_image(boxes, shape) if self.options.clip_boxes else boxes
+            found.append((boxes, labels, scores, references[row]))
+        return found
 
-    def _select(self, slots: Slots, proposals: Tensor, shape: tuple[int, int]) -> Detections:
-        options = self.options
-        scores = slots.logits.softmax(2)[..., 1:]
-        rows, slot, labels = (scores > options.score_floor).nonzero().unbind(1)
-        boxes = decode(slots.deltas[rows, slot, labels + 1] * scores.new_tensor(DELTA_SCALE), proposals[rows])
-        if options.clip_boxes:
-            boxes = clip_boxes_to_image(boxes, shape)
-        found = Detections(boxes, labels, scores[rows, slot, labels])
-        sets = rows if options.set_nms else torch.arange(len(rows), device=rows.device)
+    def find_at_once(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> export.Rows:
+        levels = self.FPN(self.features(images))
+        image, proposals = self.RPN.propose_at_once(self.RPN(levels))
+        features = export.pooled(levels[:-1], 7 - len(levels), image, proposals, POOLED, aligned=True)
+        row, boxes, labels, scores = _candidates(self.RCNN(features.flatten(1))[-1], proposals, min_score)
+        boxes = export.clipped(boxes, sizes[image[row]]) if self.options.clip_boxes else boxes
+        return image[row], boxes, labels, scores, proposals[row]
+
+    def limit(self, rows: export.Rows, images: int) -> export.Rows:
+        return rows  # they are still to be suppressed
+
+    def finish(self, *columns: Tensor) -> Detections:
+        options, found, proposals = self.options, Detections(*columns[:3]), columns[3]
+        sets = torch.arange(len(proposals), device=proposals.device)
+        if options.set_nms and len(proposals):
+            sets = proposals.unique(dim=0, return_inverse=True)[1]
         return found[set_nms(found, sets, options.nms_iou, options.max_detections)]
+
+    def graph(self) -> Graph:
+        usage = (
+            "No format has an operator for set suppression, so it is left to do: by falling score, each box "
+            f"removes those of its image and label that it overlaps by an IoU above {self.options.nms_iou}"
+            + (", unless their `proposals` are equal." if self.options.set_nms else ".")
+        )
+        return export.detector_graph(self.find, self.options, self.pad_to, ["proposals"], usage)
+
+
+def _candidates(slots: Slots, proposals: Tensor, min_score: Tensor | float) -> export.Rows:
+    """The proposal's index, box, label and score of each guess above `min_score`."""
+    scores = slots.logits.softmax(2)[..., 1:]
+    row, slot, labels = (scores > min_score).nonzero().unbind(1)
+    boxes = decode(slots.deltas[row, slot, labels + 1] * scores.new_tensor(DELTA_SCALE), proposals[row])
+    return row, boxes, labels, scores[row, slot, labels]

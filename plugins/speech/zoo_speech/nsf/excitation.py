@@ -21,14 +21,16 @@ class Excitation(nn.Module):
         parts = (each.split(_FRAMES_AT_ONCE, 1) for each in (pitch, self.phases(pitch)))
         return torch.cat([self.merge(self.sines(*part)).tanh() for part in zip(*parts, strict=True)], 1)
 
-    def phases(self, pitch: Tensor) -> Tensor:
+    def phases(self, pitch: Tensor, first: Tensor | None = None) -> Tensor:
         """In turns, where each frame starts. Summed in float64 and wrapped, so long clips do not drift."""
-        turns = pitch.cpu().double() * self.hop / self.sample_rate
-        first = torch.rand(len(pitch), 1, HARMONICS) * (torch.arange(HARMONICS) > 0)
-        phases = (turns.cumsum(1) - turns)[..., None] * torch.arange(1, HARMONICS + 1) + first
+        device = "cpu" if pitch.is_mps else pitch.device  # MPS has no float64
+        turns = pitch.to(device).double() * self.hop / self.sample_rate
+        first = torch.rand(len(pitch), 1, HARMONICS, device=device) if first is None else first.to(device)
+        harmonics = torch.arange(1, HARMONICS + 1, device=device)
+        phases = (turns.cumsum(1) - turns)[..., None] * harmonics + first * (harmonics > 1)
         return phases.frac().float().to(pitch.device)
 
-    def sines(self, pitch: Tensor, phases: Tensor) -> Tensor:
+    def sines(self, pitch: Tensor, phases: Tensor, noise: Tensor | None = None) -> Tensor:
         """(batch, samples, harmonics), with their noise."""
         rates = (pitch[..., None] * torch.arange(1, HARMONICS + 1, device=pitch.device) / self.sample_rate)[
             :, :, None
@@ -36,4 +38,5 @@ class Excitation(nn.Module):
         turns = phases[:, :, None] + rates * torch.arange(1, self.hop + 1, device=pitch.device)[:, None]
         audible = (rates > 0) & (rates < 0.5)  # an overtone past Nyquist would fold back
         sines = _AMPLITUDE * audible * torch.sin(2 * torch.pi * turns)
-        return (sines + torch.where(rates > 0, _VOICED_NOISE, NOISE) * torch.randn_like(sines)).flatten(1, 2)
+        noise = torch.randn_like(sines) if noise is None else noise
+        return (sines + torch.where(rates > 0, _VOICED_NOISE, NOISE) * noise).flatten(1, 2)

@@ -28,8 +28,10 @@ class FilterBlock(nn.Module):
         hidden, context = self.expand(signal).tanh(), context - 1
         for number, weight in enumerate(self.convs.parameters()):
             dilation = 2**number
+            # Unlike `pad`, `cat` fills nothing twice, and its gradient is no copy.
+            silence = hidden.new_zeros(hidden.shape[0], 2 * dilation, hidden.shape[2])
             # As an image one row high and channels-last, which convolves faster than a sequence.
-            image = F.pad(hidden, (0, 0, 2 * dilation, 0)).mT[:, :, None]
+            image = torch.cat([silence, hidden], 1).mT[:, :, None]
             change = F.conv2d(image, 2 * weight[:, :, None], dilation=(1, dilation))[:, :, 0].mT
             hidden = (hidden + context).add_(change.sigmoid(), alpha=2)
         return signal + self.output((self.narrow(hidden) * self.scale).tanh()).tanh()
@@ -53,7 +55,7 @@ def mix(harmonic: Tensor, noise: Tensor, cutoff: Tensor) -> Tensor:
 
 def _folded(signal: Tensor) -> Tensor:
     """For each sample, the sums of the pairs of inputs that share a tap."""
-    padded, size = F.pad(signal[..., 0], (2 * SIDE_TAPS, 0)), signal.shape[1]
-    shifted = [padded[:, start : start + size] for start in range(2 * SIDE_TAPS + 1)]
+    padded = F.pad(signal[..., 0], (2 * SIDE_TAPS, 0))
+    shifted = [padded[:, start : start - 2 * SIDE_TAPS or None] for start in range(2 * SIDE_TAPS + 1)]
     pairs = [shifted[SIDE_TAPS - n] + shifted[SIDE_TAPS + n] for n in range(1, SIDE_TAPS + 1)]
     return torch.stack([shifted[SIDE_TAPS], *pairs], -1)

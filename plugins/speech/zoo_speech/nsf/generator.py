@@ -72,11 +72,11 @@ class Generator(nn.Module):
             first = max(start - self._reach // hop - 1 - _SMOOTHING_FRAMES, 0)
             frames = slice(first, start + size + _SMOOTHING_FRAMES)
             samples = slice(frames.start * hop, frames.stop * hop)
-            piece = self._filter(source[:, samples], noise[:, samples], context[:, frames], cutoff[:, frames])
+            piece = self.filter(source[:, samples], noise[:, samples], context[:, frames], cutoff[:, frames])
             pieces.append(piece[:, (start - first) * hop :][:, : size * hop])
         return torch.cat(pieces, 1)
 
-    def _filter(self, harmonic: Tensor, noise: Tensor, context: Tensor, cutoff: Tensor) -> Tensor:
+    def filter(self, harmonic: Tensor, noise: Tensor, context: Tensor, cutoff: Tensor) -> Tensor:
         context = upsample(context, self.hop, (self.hop, self.hop))
         for block in self.harmonic:
             harmonic = block(harmonic, context)

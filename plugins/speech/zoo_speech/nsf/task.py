@@ -3,17 +3,20 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import torch
 from torch import Tensor
 
-from zoo import Audio, Facts, Metric, Task
+from zoo import Audio, Facts, Graph, Metric, Split, Task
 from zoo_speech.analysis import Analyser
 from zoo_speech.audio import unclipped
 from zoo_speech.clip_scores import ClipScores
 from zoo_speech.features import Features
+from zoo_speech.nsf.export import vocoder_graph
 from zoo_speech.nsf.generator import Generator
 from zoo_speech.nsf.pieces import RandomPiece, Recording, Whole
 from zoo_speech.nsf.spectral_loss import SpectralLoss
+from zoo_speech.nsf.statistics import feature_statistics
 from zoo_speech.options import NsfOptions
 from zoo_speech.pictures import heat_maps
 
@@ -35,6 +38,11 @@ class Nsf(Task):
         super().__init__(options, facts)
         self.features = Features.of(options)
         self.generator = Generator(options, facts)
+
+    @classmethod
+    def measure(cls, options: NsfOptions, facts: Facts, train: Split) -> Facts:
+        settled = msgspec.structs.replace(options, **cls.settle(options, facts))
+        return feature_statistics(train.samples, Analyser(settled))
 
     @classmethod
     def settle(cls, options: NsfOptions, facts: Facts) -> Mapping[str, Any]:
@@ -92,6 +100,9 @@ class Nsf(Task):
 
     def metrics(self) -> Sequence[Metric]:
         return [ClipScores("spectral_loss", _PROTOCOL)]
+
+    def graph(self) -> Graph:
+        return vocoder_graph(self.generator, self.options)
 
     def samples(self, batch: Sequence[Recording]) -> Mapping[str, Any]:
         """A spectrogram shows the recording above its resynthesis."""

@@ -30,22 +30,25 @@ class Attention(nn.Module):
     That is the prior of Battenberg et al., 2020. Alignments then start out near the diagonal.
     """
 
+    chances: Tensor | None
+
     def __init__(self, query: int, memory: int, width: int, pace: float | None) -> None:
         super().__init__()
         self.query = nn.Linear(query, width, bias=False)
         self.key = nn.Linear(memory, width, bias=False)
         self.score = nn.Linear(width, 1, bias=False)
-        self.pace = pace
+        self.register_buffer(
+            "chances", None if pace is None else torch.tensor(_poisson(pace)), persistent=False
+        )
 
     def remember(self, values: Tensor, lengths: Tensor) -> Memory:
         size = values.shape[1]
         bias = torch.where(within(lengths, size), 0.0, -math.inf)
         moves = None
-        if self.pace is not None:
+        if (chances := self.chances) is not None:
             places = torch.arange(size, device=values.device)
-            ahead = (places - places[:, None]).float()
-            poisson = (ahead * math.log(self.pace) - self.pace - (ahead.abs() + 1).lgamma()).exp()
-            moves = poisson * ((ahead >= 0) & (poisson > 1e-4))
+            ahead = places - places[:, None]
+            moves = chances[ahead.clamp(0, len(chances) - 1)] * (ahead >= 0)
         return Memory(values, 2 * self.key(values), lengths, bias, moves)
 
     def forward(self, state: Tensor, previous: Tensor, memory: Memory) -> Tensor:
@@ -56,6 +59,12 @@ class Attention(nn.Module):
         if memory.moves is not None:
             scores = scores + (previous @ memory.moves).float().clamp_min(_LEAST_PRIOR).log()
         return F.softmax(scores, -1)
+
+
+def _poisson(mean: float) -> list[float]:
+    """The chances of 0, 1, 2, ..., with the slight ones as 0. The last is one of those."""
+    chances = (math.exp(n * math.log(mean) - mean - math.lgamma(n + 1)) for n in range(int(3 * mean) + 12))
+    return [chance if chance > 1e-4 else 0.0 for chance in chances]
 
 
 def off_diagonal(weights: Tensor, steps: Tensor, symbols: Tensor) -> Tensor:

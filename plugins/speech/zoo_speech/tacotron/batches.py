@@ -53,6 +53,7 @@ class Batch:
     linear: Tensor
     linear_starts: Tensor
     linear_counts: Tensor
+    sizes: list[tuple[int, int]]  # `steps` and `linear_counts` again, for the host
 
 
 class Prepare:
@@ -126,4 +127,5 @@ def join(utterances: list[Utterance]) -> Batch:
         pad_sequence([each.linear for each in utterances], batch_first=True),
         torch.tensor([each.linear_start for each in utterances]),
         torch.tensor([len(each.linear) for each in utterances]),
+        [(each.steps, len(each.linear)) for each in utterances],
     )

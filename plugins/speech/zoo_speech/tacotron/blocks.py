@@ -71,7 +71,8 @@ class Cbhg(nn.Module):
         mask = real[:, None]
         y = x.mT * mask
         y = torch.cat([unit(y) for unit in self.bank], 1) * mask
-        y = F.max_pool1d(F.pad(y, (0, 1)), 2, stride=1)
+        # max_pool1d would fix the length of an export.
+        y = F.max_pool2d(F.pad(y, (0, 1))[:, :, None], (1, 2), stride=1)[:, :, 0]
         x = self.highways(self.widen(x + self.restore(self.project(y) * mask).mT))
         # Each sequence is turned within its length: packing them would rule out the CPU's fused kernels.
         places = torch.arange(x.shape[1], device=x.device)

@@ -15,9 +15,9 @@ from zoo_speech.text import RESERVED
 
 REFERENCE_PITCH = 160.0
 
-_SILENCE = 0.2  # the level of -60 dB
-_SLOWEST = 2.5  # times the usual duration, after which a sentence is given up
-_NEAR_THE_END = 0.75  # of the text: a stop before attention is there would cut the sentence
+SILENCE = 0.2  # the level of -60 dB
+SLOWEST = 2.5  # times the usual duration, after which a sentence is given up
+NEAR_THE_END = 0.75  # of the text: a stop before attention is there would cut the sentence
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Network(nn.Module):
         """Each step reads the frames that the last one made."""
         options, memory = self.options, self.encode(symbols, lengths)
         second = options.sample_rate / (options.hop * options.reduction)  # in steps
-        limits = second * (1 + _SLOWEST * lengths / float(options.symbols_per_second))
+        limits = second * (1 + SLOWEST * lengths / float(options.symbols_per_second))
         state, steps = self.decoder.start(memory), []
         frames = torch.zeros(len(symbols), options.reduction, options.mels, device=symbols.device)
         counts, resting, reached = (torch.zeros_like(lengths) for _ in range(3))
@@ -73,9 +73,9 @@ class Network(nn.Module):
             counts += running
             resting += place >= lengths - 2
             if step.stop is None:
-                stops = (frames.amax((1, 2)) <= _SILENCE) & (counts > 1)
+                stops = (frames.amax((1, 2)) <= SILENCE) & (counts > 1)
             else:
-                stops = (step.stop[:, 0] > 0) & (reached + 3 >= _NEAR_THE_END * lengths)
+                stops = (step.stop[:, 0] > 0) & (reached + 3 >= NEAR_THE_END * lengths)
             stopped = stopped | (running & stops)
             running = running & ~stops & (counts < limits) & (resting < math.ceil(second))
         return [

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 import zoo
-from zoo import Audio, Facts, Head, Metric, Task, ZooError
+from zoo import Audio, Facts, Graph, Head, Metric, Task, ZooError
 from zoo_speech.analysis import Analyser
 from zoo_speech.audio import unclipped
 from zoo_speech.clip_scores import ClipScores
@@ -24,6 +24,7 @@ from zoo_speech.tacotron.attention import off_diagonal
 from zoo_speech.tacotron.batches import SILENT_STEPS, Batch, Prepare, Script, join, pad_texts
 from zoo_speech.tacotron.blocks import within
 from zoo_speech.tacotron.decoder import Decoded
+from zoo_speech.tacotron.export import speech_graph
 from zoo_speech.tacotron.network import REFERENCE_PITCH, Network, Speech
 from zoo_speech.text import RESERVED
 
@@ -100,13 +101,19 @@ class Tacotron(Task):
     def _terms(self, batch: Batch, decoded: Decoded, linear: Tensor, rows: slice) -> dict[str, Tensor]:
         """The means over these rows of the batch."""
         options, steps = self.options, batch.steps[rows]
-        live_steps = within(steps + SILENT_STEPS, decoded.attention.shape[1]) | (not options.masked)
-        live = live_steps.repeat_interleave(options.reduction, 1)
-        shown = within(batch.linear_counts[rows], linear.shape[1]) | (not options.masked)
-        linear, true_linear = linear[rows][shown], batch.linear[rows][shown]
+        sizes, longest = batch.sizes[rows], decoded.attention.shape[1]
+        live_count = sum(count + SILENT_STEPS for count, _ in sizes)
+        live_steps = self._unpadded(steps + SILENT_STEPS, longest, live_count)
+        live = self._unpadded(
+            (steps + SILENT_STEPS) * options.reduction,
+            longest * options.reduction,
+            live_count * options.reduction,
+        )
+        shown = self._unpadded(batch.linear_counts[rows], linear.shape[1], sum(count for _, count in sizes))
+        linear, true_linear = shown(linear[rows]), shown(batch.linear[rows])
         low = int(linear.shape[1] * _LOW_BAND / (options.sample_rate / 2))
         terms = {
-            "mel": self.criterion["mel"](decoded.mel[rows][live], batch.mel[rows][live]),
+            "mel": self.criterion["mel"](live(decoded.mel[rows]), live(batch.mel[rows])),
             "linear": self.criterion["linear"](linear, true_linear),
             "linear_low": self.criterion["linear"](linear[:, :low], true_linear[:, :low]),
         }
@@ -115,17 +122,25 @@ class Tacotron(Task):
                 decoded.attention[rows], steps, batch.symbol_counts[rows]
             ).mean()
         if decoded.stop is not None:
-            over = ~within(steps, live_steps.shape[1])
+            over = ~within(steps, longest)
             terms["stop"] = F.binary_cross_entropy_with_logits(
-                decoded.stop[rows][live_steps], over[live_steps].float()
+                live_steps(decoded.stop[rows]), live_steps(over).float()
             )
         if decoded.pitch is not None:
-            (octaves, voicing), pitch = decoded.pitch[rows][live].unbind(1), batch.pitch[rows][live]
+            (octaves, voicing), pitch = live(decoded.pitch[rows]).unbind(1), live(batch.pitch[rows])
             voiced = (pitch > 0).float()
             errors = (octaves - (pitch.clamp_min(1) / REFERENCE_PITCH).log2()).abs()
             terms["pitch"] = (errors * voiced).sum() / voiced.sum().clamp_min(1)
             terms["voicing"] = F.binary_cross_entropy_with_logits(voicing, voiced)
         return terms
+
+    def _unpadded(self, lengths: Tensor, size: int, total: int) -> Callable[[Tensor], Tensor]:
+        """Joins the rows of (batch, size, ...) without their padding. `total` is the sum of `lengths`."""
+        if not self.options.masked:
+            return lambda padded: padded.flatten(0, 1)
+        # Indexing by the mask itself would make the host wait for the count.
+        places = within(lengths, size).flatten().byte().argsort(descending=True, stable=True)[:total]
+        return lambda padded: padded.flatten(0, 1).index_select(0, places)
 
     def evaluate(self, batch: Batch) -> list[dict[str, float]]:
         taught, results = self._teach(batch), []
@@ -162,6 +177,9 @@ class Tacotron(Task):
 
     def predict(self, batch: Sequence[Script]) -> list[Spoken]:
         return [self._say(script) for script in batch]
+
+    def graph(self) -> Graph:
+        return speech_graph(self.net, self.facts["symbols"])
 
     def _say(self, script: Script) -> Spoken:
         rate, pieces, stopped = self.options.sample_rate, [], True

@@ -6,9 +6,10 @@ from typing import Any
 
 from torch import Tensor
 
-from zoo import Facts, Metric, Optim, Update, ZooError, losses
+from zoo import Facts, Graph, Metric, Optim, Update, ZooError, losses
 from zoo_video_sr.colour import HDR, SDR, hdr_to_sdr, sdr_to_hdr
 from zoo_video_sr.examples import Example, PairCrop
+from zoo_video_sr.export import frame_graph
 from zoo_video_sr.jsi.discriminator import Discriminator
 from zoo_video_sr.jsi.filters import decompose
 from zoo_video_sr.jsi.generator import Generator
@@ -54,6 +55,9 @@ class JsiNet(Restorer):
 
     def displayed(self, frame: Tensor) -> Tensor:
         return hdr_to_sdr(frame, peak_nits=1000)
+
+    def graph(self) -> Graph:
+        return frame_graph(self.generator, self.options)
 
     def metrics(self) -> Sequence[Metric]:
         protocol = (

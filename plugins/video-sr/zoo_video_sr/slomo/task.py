@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo import Facts, Metric, losses
+from zoo import Facts, Graph, Metric, losses
 from zoo_video_sr.examples import Example, RandomCrop, WholeClip
+from zoo_video_sr.export import window_graph
 from zoo_video_sr.options import SlomoOptions
 from zoo_video_sr.resample import BICUBIC
 from zoo_video_sr.restorer import Restorer
@@ -80,6 +81,9 @@ class ZoomingSlomo(Restorer):
             "neighbours between. PSNR and SSIM on BT.601 Y of all 8-bit frames, with no border crop."
         )
         return [Fidelity(protocol, "bicubic", by_sequence=True)]
+
+    def graph(self) -> Graph:
+        return window_graph(self.generator, self.options, self.scale)
 
     def _window(self, frames: list[Tensor]) -> list[Tensor]:
         return list(self.generate(torch.stack(frames, 1), _REACH, multiple=4).unbind(1))

@@ -60,9 +60,9 @@ class Generator(nn.Module):
         """For clips (N, T, 3, h, w): the outputs, and the T - 1 small flows from each frame to the next."""
         pairs = torch.cat([low[:, :-1], low[:, 1:]], 2)
         flows = self.flow(pairs.flatten(0, 1)).unflatten(0, pairs.shape[:2])
-        outputs = [self._next(low[:, 0])]
+        outputs = [self.next_output(low[:, 0])]
         for frame, flow in zip(low.unbind(1)[1:], flows.unbind(1), strict=True):
-            outputs.append(self._next(frame, warp(outputs[-1], self.enlarge_flow(flow))))
+            outputs.append(self.next_output(frame, warp(outputs[-1], self.enlarge_flow(flow))))
         return torch.stack(outputs, 1), flows
 
     def stream(self, frames: Iterable[Tensor], tile: int = 0) -> Iterator[Tensor]:
@@ -72,13 +72,13 @@ class Generator(nn.Module):
             if previous is not None and output is not None:
                 flow = tiled(self.flow, torch.cat([previous, frame], 1), 2 * tile, self.flow.reach)
                 warped = warp(output, self.enlarge_flow(flow))
-            previous, output = frame, self._next(frame, warped, tile)
+            previous, output = frame, self.next_output(frame, warped, tile)
             yield output
 
     def enlarge_flow(self, flow: Tensor) -> Tensor:
         return self.enlarge(self.scale * flow, self.scale, self.flow_mode)
 
-    def _next(self, frame: Tensor, warped: Tensor | None = None, tile: int = 0) -> Tensor:
+    def next_output(self, frame: Tensor, warped: Tensor | None = None, tile: int = 0) -> Tensor:
         plain = self.enlarge(frame, self.scale, self.skip_mode)
         memory = fold(torch.zeros_like(plain) if warped is None else warped, self.scale)
         return plain + tiled(self.detail, torch.cat([frame, memory], 1), tile, self.detail.reach)

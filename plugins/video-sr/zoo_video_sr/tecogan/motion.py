@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_video_sr.layers import conv3x3
-from zoo_video_sr.resample import mirror
 
 MAX_FLOW = 24
 
@@ -37,19 +36,24 @@ class FlowNet(nn.Module):
 
     def forward(self, pair: Tensor) -> Tensor:
         height, width = pair.shape[-2:]
-        features = _covering(pair, 8, 8)
+        features = pair if height >= 8 and width >= 8 else _covering(pair, max(height, 8), max(width, 8))
         for unit in self.down:
             features = F.max_pool2d(unit(features), 2)
         for unit in self.up:
             features = self.enlarge(unit(features), 2, "bilinear")
         flow = MAX_FLOW * self.last(F.leaky_relu(self.head(features), 0.2)).to(pair.dtype).tanh()
         # Pooling drops what 8 does not divide.
-        return _covering(flow, height, width)[..., :height, :width]
+        return _covering(flow, height, width)
 
 
 def _covering(images: Tensor, height: int, width: int) -> Tensor:
-    images = mirror(images, -2, 0, max(height - images.shape[-2], 0))
-    return mirror(images, -1, 0, max(width - images.shape[-1], 0))
+    """Cut to this size, or extended to it with the mirror image. An export must not branch on the size."""
+    for dim, size in ((-2, height), (-1, width)):
+        period = 2 * images.shape[dim]
+        places = torch.arange(size, device=images.device)
+        places = places % torch.full_like(places, period)  # ONNX takes no free size as a divisor
+        images = images.index_select(dim, torch.minimum(places, period - 1 - places))
+    return images
 
 
 def _units(widths: Sequence[int]) -> nn.ModuleList:

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo import Facts, Metric, Optim, Update, Weights, losses
+from zoo import Facts, Graph, Metric, Optim, Update, Weights, losses
 from zoo_video_sr.examples import Example, RandomCrop, WholeClip
+from zoo_video_sr.export import step_graph
 from zoo_video_sr.options import FrvsrOptions, TecoganOptions
 from zoo_video_sr.resample import DEGRADATIONS
 from zoo_video_sr.restorer import Restorer
@@ -98,6 +99,9 @@ class Frvsr(Restorer):
         )
         return [Fidelity(protocol, "bicubic", by_sequence=False)]
 
+    def graph(self) -> Graph:
+        return step_graph(self.generator, _WARM_UP)
+
     @classmethod
     def interpret(cls, weights: Weights) -> Weights:
         return checkpoints.from_port(weights) if checkpoints.is_port(weights.tensors) else weights
@@ -170,10 +174,11 @@ class Tecogan(Frvsr):
         }
         if "perceptual" in self.helper:
             terms["perceptual"] = self._perceptual(outputs, high[:, : turn + 1])
-        self._track_balance(judged.real_scores[0], judged.fake_scores[0].detach())
         yield Update(
             ("generator", "flow"), terms, log={"balance": self.balance, "gate_open": float(gate_open)}
         )
+        # Last, since the host has to wait for this number.
+        self._track_balance(judged.real_scores[0], judged.fake_scores[0].detach())
 
     def triplets(self, low: Tensor, flows: Tensor, *clips: Tensor) -> list[Tensor]:
         """The discriminator's inputs for each of `clips`, all warped by the same flows."""
