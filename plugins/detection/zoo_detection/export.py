@@ -52,14 +52,14 @@ def detector_graph(
     )
 
 
-def anchor_grids(cells: Sequence[Tensor], images: Tensor, maps: Sequence[Tensor]) -> list[Tensor]:
-    """torchvision's anchors for each level, from those of one cell."""
+def anchor_grids(cells: Sequence[Tensor], images: Tensor, maps: Sequence[Tensor]) -> Tensor:
+    """torchvision's anchors on all levels, from those of each level's first cell."""
     grids = []
     for cell, level in zip(cells, maps, strict=True):
         ys, xs = (torch.arange(level.shape[d]) * (images.shape[d] // level.shape[d]) for d in (2, 3))
         corners = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1).repeat(1, 1, 2)
         grids.append((corners[:, :, None] + cell).flatten(0, 2))
-    return grids
+    return torch.cat(grids)
 
 
 def per_anchor(level: Tensor, values: int) -> Tensor:
@@ -67,12 +67,17 @@ def per_anchor(level: Tensor, values: int) -> Tensor:
     return level.permute(0, 2, 3, 1).unflatten(3, (-1, values)).flatten(1, 3)
 
 
-def best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """(image, place) of each image's highest scores, as flat indexes into (images, candidates)."""
-    # With padding, the count does not depend on the image's size, on which a tracer would then insist.
-    places = F.pad(scores, (0, count), value=-torch.inf).topk(count).indices
-    image, rank = (places < scores.shape[1]).nonzero().unbind(1)
-    return image, places[image, rank]
+def best(levels: Sequence[Tensor], count: int) -> Rows:
+    """Image, level and place of the highest scores on each level. Places count through all the levels."""
+    picks, start = [], 0
+    for scores in levels:
+        # With padding, the count does not depend on the image's size, on which a tracer would then insist.
+        places = F.pad(scores, (0, count), value=-torch.inf).topk(count).indices
+        picks.append(torch.where(places < scores.shape[1], places + start, -1))
+        start += scores.shape[1]
+    joined = torch.cat(picks, 1)
+    image, rank = (joined >= 0).nonzero().unbind(1)
+    return image, rank // count, joined[image, rank]
 
 
 def where(mask: Tensor, *columns: Tensor) -> Rows:

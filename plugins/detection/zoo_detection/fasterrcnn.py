@@ -129,18 +129,15 @@ class FasterRCNN(Detector):
 
     def _propose_at_once(self, images: Tensor, sizes: Tensor, maps: list[Tensor]) -> export.Rows:
         """As in torchvision, each level is suppressed apart, so the level takes the label's place."""
-        rpn, levels = self.rpn, []
-        grids = export.anchor_grids(rpn.anchor_generator.cell_anchors, images, maps)
-        for number, (logits, deltas, anchors) in enumerate(zip(*rpn.head(maps), grids, strict=True)):
-            logits, deltas = export.per_anchor(logits, 1)[..., 0], export.per_anchor(deltas, 4)
-            image, place = export.best(logits, rpn.pre_nms_top_n())
-            boxes = export.decoded(rpn.box_coder, deltas[image, place], anchors[place])
-            boxes, scores = export.clipped(boxes, sizes[image]), logits[image, place].sigmoid()
-            levels.append((image, boxes, torch.full_like(image, number), scores))
-        rows = tuple(map(torch.cat, zip(*levels, strict=True)))
-        rows = export.suppressed(
-            export.where(export.sides_from(rows[1], rpn.min_size), *rows), rpn.nms_thresh
-        )
+        rpn, (logits, deltas) = self.rpn, self.rpn.head(maps)
+        logits = [export.per_anchor(level, 1)[..., 0] for level in logits]
+        deltas = torch.cat([export.per_anchor(level, 4) for level in deltas], 1)
+        anchors = export.anchor_grids(rpn.anchor_generator.cell_anchors, images, maps)
+        image, level, place = export.best(logits, rpn.pre_nms_top_n())
+        boxes = export.decoded(rpn.box_coder, deltas[image, place], anchors[place])
+        boxes, scores = export.clipped(boxes, sizes[image]), torch.cat(logits, 1)[image, place].sigmoid()
+        rows = export.where(export.sides_from(boxes, rpn.min_size), image, boxes, level, scores)
+        rows = export.suppressed(rows, rpn.nms_thresh)
         return export.leading(rows, rpn.post_nms_top_n(), images.shape[0])
 
     def _pyramid(self, images: Tensor) -> dict[str, Tensor]:

@@ -73,20 +73,16 @@ class RetinaNet(Detector):
         return [(each.boxes, each.labels, each.scores) for each in found]
 
     def find_at_once(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> export.Rows:
-        maps, classes, levels = self._pyramid(images), len(self.classes), []
+        maps, classes = self._pyramid(images), len(self.classes)
         scorer, mover = self.head.classification_head, self.head.regression_head
-        for level, anchors in zip(
-            maps, export.anchor_grids(self.anchors.cell_anchors, images, maps), strict=True
-        ):
-            logits = export.per_anchor(scorer.cls_logits(scorer.conv(level)), 1)[..., 0]
-            deltas = export.per_anchor(mover.bbox_reg(mover.conv(level)), 4)
-            image, place = export.best(logits, _CANDIDATES_PER_LEVEL)
-            boxes = export.decoded(self.coder, deltas[image, place // classes], anchors[place // classes])
-            levels.append(
-                (image, export.clipped(boxes, sizes[image]), place % classes, logits[image, place].sigmoid())
-            )
-        rows = tuple(map(torch.cat, zip(*levels, strict=True)))
-        return export.suppressed(export.where(rows[3] > min_score, *rows), self.options.nms_iou)
+        logits = [export.per_anchor(scorer.cls_logits(scorer.conv(level)), 1)[..., 0] for level in maps]
+        deltas = torch.cat([export.per_anchor(mover.bbox_reg(mover.conv(level)), 4) for level in maps], 1)
+        anchors = export.anchor_grids(self.anchors.cell_anchors, images, maps)
+        image, _, place = export.best(logits, _CANDIDATES_PER_LEVEL)
+        boxes = export.decoded(self.coder, deltas[image, place // classes], anchors[place // classes])
+        boxes, scores = export.clipped(boxes, sizes[image]), torch.cat(logits, 1)[image, place].sigmoid()
+        rows = export.where(scores > min_score, image, boxes, place % classes, scores)
+        return export.suppressed(rows, self.options.nms_iou)
 
     def _pyramid(self, images: Tensor) -> list[Tensor]:
         return list(self.fpn({str(i): level for i, level in enumerate(self.features(images))}).values())
