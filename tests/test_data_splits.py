@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +12,7 @@ from PIL import Image
 from toys import StopAt, assert_same_run, summary
 
 import zoo
+from zoo.earlier_run import EarlierRun
 from zoo.splitting import hold_out
 
 TINY = ["timm/test_resnet", "--set", "image_size=16", "--batch-size", 8]
@@ -19,8 +21,6 @@ COLOURS = {"blue": 2, "green": 1, "red": 0}
 
 def write_photos(folder, names, numbers):
     """Noise tinted by class, so that no two pictures are near-duplicates."""
-    import numpy as np
-
     for name in names:
         (folder / name).mkdir(parents=True, exist_ok=True)
         for number in numbers:
@@ -170,3 +170,17 @@ def test_a_resume_opens_only_the_files_that_are_left(cli, photos, monkeypatch):
     with pytest.raises(zoo.Interrupted):
         zoo.resume("run", steps=5, workers=0, sample_every=0, trackers=[StopAt(4)])
     assert len(opened) == 8
+
+
+def test_large_sets_do_not_know_each_other_by_chance(tmp_path):
+    trained, other = np.random.default_rng(0).integers(2**32, size=(2, 200_000)).tolist()
+    earlier = EarlierRun([{"train": {"names": [""] * len(trained), "stamps": trained}}], [{"digest": ""}])
+
+    def known(stamps):
+        return earlier.sides(zoo.Split(stamps, names=[""] * len(stamps), stamps=stamps), tmp_path).count(
+            "train"
+        )
+
+    assert set(trained) & set(other)
+    assert known(other) == 0
+    assert known(other + trained[:100]) >= 100

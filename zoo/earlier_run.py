@@ -15,6 +15,7 @@ from zoo_trainer.split import Split
 Columns = Mapping[str, list[Any]]
 
 _CHECKSUMMED_BYTES = 1 << 28
+_CHANCE_TO_MIND = 0.05
 
 
 def _hash(text: str) -> str:
@@ -59,6 +60,12 @@ def _identities(columns: Columns, loosely: bool) -> list[list[Any]]:
     return [*sized, names] if loosely else sized
 
 
+def _meet_by_chance(stamps: list[Any], known: Mapping[Any, str]) -> bool:
+    """Among millions of 32-bit stamps some are equal, and each would take its group out of a score."""
+    expected = len(stamps) * len(known) / 2**32
+    return expected > _CHANCE_TO_MIND and sum(stamp in known for stamp in stamps) <= 3 * expected + 3
+
+
 @dataclass
 class EarlierRun:
     listings: list[Listing] = field(default_factory=list)  # from the run folder
@@ -91,5 +98,6 @@ class EarlierRun:
         before = [(side, _identities(part, loosely)) for side, part in parts]
         for way, keys in enumerate(_identities(columns, loosely)):
             known = {key: side for side, ways in before if way < len(ways) for key in ways[way]}
-            sides = [side or known.get(key, "") for side, key in zip(sides, keys, strict=True)]
+            if "bytes" in columns or not _meet_by_chance(keys, known):
+                sides = [side or known.get(key, "") for side, key in zip(sides, keys, strict=True)]
         return sides

@@ -227,6 +227,11 @@ def test_shards_give_labelled_images_and_name_a_damaged_one(tmp_path):
         read_image(found.splits["train"].samples[1][0])
 
 
+def test_pictures_of_one_size_in_a_shard_are_told_apart(tmp_path):
+    members = {"a.png": png(), "a.cls": b"0", "b.png": png(), "b.cls": b"1"}
+    assert len(set(read(shard(tmp_path / "s.tar", members)).splits["train"].stamps)) == 2
+
+
 def test_a_shards_label_may_be_a_json_field(tmp_path):
     fields = [{"label": "a", "seen": ["x", "y"]}, {"label": "b", "seen": []}]
     members = {f"{at}.json": json.dumps(value).encode() for at, value in enumerate(fields)}

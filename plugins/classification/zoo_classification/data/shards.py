@@ -2,6 +2,7 @@
 
 import io
 import tarfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -98,7 +99,10 @@ class ImageShards(LabelledImageSource):
             found = Labels.single(map(str, labels))
         kept = np.array(rows, np.int64)
         pictures = ShardImages(store, kept, kinds[kept], suffixes)
-        return Part(PackedStrings(names), pictures, found, stamps=sizes[kinds[kept], kept].astype(np.uint32))
+        # With its key, since many other pictures have the same size.
+        keys = np.fromiter((zlib.crc32(ascii(store.keys[row]).encode()) for row in rows), np.uint32)
+        stamps = keys ^ sizes[kinds[kept], kept].astype(np.uint32)
+        return Part(PackedStrings(names), pictures, found, stamps=stamps)
 
     def _label(self, store: shards.Shards, row: int, member: str) -> str | list[str] | None:
         data = store.read(row, member)
