@@ -1,5 +1,6 @@
 """`zoo export` on models that the core knows nothing of."""
 
+import copy
 import json
 import shutil
 from pathlib import Path
@@ -54,6 +55,39 @@ class OneBatchSize(Toy):
 class Noisy(Toy):
     def pool(self, maps):
         return (maps + torch.randn_like(maps)).mean((2, 3))
+
+
+class Unpadded(Toy):
+    def pool(self, maps):
+        return nn.functional.avg_pool2d(maps, 3, stride=1).mean((2, 3))
+
+
+class SmallExample(RowByRow):
+    def graph(self):
+        return zoo.Graph(
+            lambda x: self.predict([x]), {"x": torch.rand(2, 3, 2, 2)}, ["y"], {"x": {2: zoo.Axis("h")}}
+        )
+
+
+class Calibrated(Toy):
+    """Uses a buffer and, if asked to, a parameter outside its graph."""
+
+    training_only = ("critic",)
+    shifted = False
+
+    def __init__(self, options=None, facts=None):
+        super().__init__(options, facts)
+        self.critic, self.shift = nn.Linear(3, 1), nn.Parameter(torch.zeros(()))
+        self.register_buffer("temperature", torch.tensor(1.0))
+
+    def after_update(self, optimizer):
+        self.temperature += 2
+
+    def predict(self, batch):
+        return super().predict(batch) / self.temperature + (self.shift if self.shifted else 0)
+
+    def graph(self):
+        return zoo.Graph(self.conv, {"pictures": torch.rand(2, 3, 4, 4)}, ["maps"])
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +179,7 @@ def test_a_missing_operator_is_named_with_a_format_that_has_it(as_task, tmp_path
         (TwoFaced, "does not agree.*`output` differs by 0.01"),
         (OneBatchSize, "cannot be exported"),
         (Noisy, "random"),
+        (SmallExample, "cannot be exported"),
     ],
 )
 def test_a_failed_export_leaves_the_earlier_file(as_task, tmp_path, task, message):
@@ -163,12 +198,32 @@ def test_a_size_that_cannot_be_free_is_fixed_and_said_to_be(as_task, caplog):
     assert "Only the batch size is free" in caplog.text
 
 
+def test_the_smallest_size_is_one_that_works(as_task):
+    assert as_task(Unpadded, "toy.safetensors")["axes"]["height"] == {"min": 3, "multiple": 1}
+
+
+def test_state_outside_the_graph_is_carried_or_refused_and_a_users_object_is_untouched(tmp_path, monkeypatch):
+    run = zoo.train(Calibrated, Blobs(12), out=tmp_path / "run", steps=1, batch_size=4, ema=False)
+    mine, sample = Calibrated(), [(torch.rand(3, 4, 4), None)]
+    before = copy.deepcopy(mine.state_dict())
+    zoo.export(mine, format="safetensors", load=run)
+    file = zoo.export(mine, load=run)["file"]
+    (ours,), (exported,) = zoo.predict(Calibrated, sample, load=run), zoo.predict(mine, sample, load=file)
+    assert exported["prediction"] == pytest.approx(ours["prediction"], abs=1e-6)
+    torch.testing.assert_close(mine.state_dict(), before)
+
+    monkeypatch.setattr(Calibrated, "shifted", True)
+    with pytest.raises(zoo.ZooError, match="needs more for this than the graph"):
+        zoo.predict(Calibrated, sample, load=file)
+
+
 def test_a_program_says_what_it_is_and_names_no_path(as_task, tmp_path):
     assert as_task(Toy, "toy.pt2")["inputs"]["input"]["shape"] == ["batch", 3, "height", "width"]
     files = {"zoo.json": ""}
     torch.export.load(tmp_path / "toy.pt2", extra_files=files)
     said = json.loads(files["zoo.json"])
     assert (said["format_version"], said["labels"]) == (1, ["red", "green", "blue"])
+    assert said["step"] == 1
     for path in (tmp_path.parent, Path(__file__).parent):
         assert bytes(path) not in (tmp_path / "toy.pt2").read_bytes()
 
@@ -184,6 +239,7 @@ def test_a_runs_own_files_are_never_overwritten(toy, name):
     [
         (["--out", "model.bin"], "does not show its format"),
         (["--out", "model.onnx", "--format", "pt2"], "Make them agree"),
+        (["--out", "models", "--format", "onnx"], "does not show its format"),
         (["--out", "."], "is a folder"),
     ],
 )

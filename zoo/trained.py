@@ -1,5 +1,6 @@
 """A model with its weights, as `predict` and `eval` name it."""
 
+import copy
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -56,7 +57,7 @@ class Trained:
 
         facts = self.main.facts if facts is None else facts
         try:
-            task = build_task(self.resolved, facts, training=False)
+            task = build_task((with_own_task(self) if self.onnx else self).resolved, facts, training=False)
         except KeyError as error:
             if self.main.model:
                 raise
@@ -94,6 +95,15 @@ class Trained:
                 f"The weights leave parts of {self.resolved.name} untrained ({listing(random, 3)}), so its "
                 "outputs would be noise. Train them first, with `zoo finetune`."
             )
+
+
+def with_own_task(trained: Trained) -> Trained:
+    """Where the model is a user's object and not a class, building would load into it and change it."""
+    record = trained.resolved.record
+    if isinstance(record.target, str | type):
+        return trained
+    record = replace(record, target=copy.deepcopy(record.target))
+    return replace(trained, resolved=replace(trained.resolved, record=record))
 
 
 def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any]) -> Trained:

@@ -49,6 +49,8 @@ def export(as_json: bool, **arguments: Any) -> None:
         if max(axis.values()) > 1
     ]
     console.table(rows, indent="  ")
+    if done["usage"]:
+        console.result(done["usage"])
     shapes = " and ".join(str(inputs[0]) for inputs in done["checked"])
     console.result(
         f"It agrees with the model at the shapes {shapes}, to {done['difference']:.1g} of the largest output."

@@ -8,7 +8,6 @@ from typing import Any
 from zoo.trained import Trained, find_trained
 from zoo_trainer import storage
 from zoo_trainer.errors import ZooError, suggest
-from zoo_trainer.run_folder import RunFolder
 
 FORMATS = ("onnx", "pt2", "safetensors")
 
@@ -45,7 +44,7 @@ def _format_of(path: Path | None, format: str | None) -> str:
             f"{path} is a folder. Name the file, such as {path / f'model.{format or FORMATS[0]}'}."
         )
     implied = path.suffix.lower().removeprefix(".")
-    if implied not in FORMATS and format is None:
+    if implied not in FORMATS and not (format and implied):
         raise ZooError(f"{path} does not show its format. End it in .onnx, .pt2 or .safetensors.")
     if implied in FORMATS and format not in (None, implied):
         raise ZooError(f"--format says {format}, but {path} ends in .{implied}. Make them agree.")
@@ -59,18 +58,12 @@ def _default_path(trained: Trained, format: str) -> Path:
 
 
 def _refuse_overwriting(path: Path, trained: Trained) -> None:
-    sources = [Path(weights.name).expanduser() for _, weights in trained.loads]
-    inputs = [file for source in sources for file in (source.iterdir() if source.is_dir() else [source])]
-    if not path.is_file():
+    """Only an earlier export gives way."""
+    if not path.is_file() or not path.stat().st_size or path.suffix.lower() in (".onnx", ".pt2"):
         return
-    is_ours = storage.is_ours(path)
-    is_export = path.suffix.lower() in (".onnx", ".pt2") or (
-        is_ours and "graph" in storage.read_metadata(path)
-    )
-    run = RunFolder(path.parent)
-    if (
-        any(source.is_file() and path.samefile(source) for source in sources)
-        or (not is_export and any(file.is_file() and path.samefile(file) for file in inputs))
-        or (not is_export and (is_ours or run.holds_run()))
-    ):
-        raise ZooError(f"{path} belongs to a trained model, and would be overwritten. Choose another --out.")
+    sources = [Path(weights.name).expanduser() for _, weights in trained.loads]
+    is_export = storage.is_ours(path) and "graph" in storage.read_metadata(path)
+    if not is_export or any(source.is_file() and path.samefile(source) for source in sources):
+        raise ZooError(
+            f"{path} is no earlier export to replace, and would be overwritten. Choose another --out."
+        )

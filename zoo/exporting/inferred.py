@@ -1,5 +1,6 @@
 """The graph of a task that declares none, found by watching it run."""
 
+import bisect
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
@@ -82,7 +83,7 @@ def _of_predict(task: Task, batch: Any) -> Graph | None:
 
 def _of_largest_net(task: Task, batch: Any) -> Graph | None:
     """Of the modules that the task calls with tensors alone, the outermost with the most weights."""
-    modules = model_part(task, dict(task.named_modules()))  # type: ignore[arg-type]
+    modules = model_part(task, dict(task.named_modules()))
     calls: dict[str, tuple[Sequence[Tensor], Sequence[Tensor]]] = {}
 
     def watcher(name: str) -> Callable[..., None]:
@@ -142,17 +143,29 @@ def _with_free_axes(graph: Graph) -> Graph:
             axes = {
                 name: {**graph.axes.get(name, {}), dim: Axis(label, multiple, multiple)} for name in names
             }
-            if _runs(freer := replace(graph, axes={**graph.axes, **axes})):
-                graph = freer
+            freer = replace(graph, axes={**graph.axes, **axes})
+            if all(_runs(freer, inputs_at(freer, 1, growth)) for growth in (1, 2, 3)):
+                axis = Axis(label, _smallest(freer, names, dim, multiple), multiple)
+                graph = replace(
+                    freer, axes={**graph.axes, **{name: axes[name] | {dim: axis} for name in names}}
+                )
                 taken.add(label)
                 break
     return graph
 
 
-def _runs(graph: Graph) -> bool:
+def _smallest(graph: Graph, names: Sequence[str], dim: int, multiple: int) -> int:
+    def works(size: int) -> bool:
+        cut = {name: graph.inputs[name].narrow(dim, 0, size).contiguous() for name in names}
+        return _runs(graph, list({**graph.inputs, **cut}.values()))
+
+    sizes = range(multiple, graph.inputs[names[0]].shape[dim] + 1, multiple)
+    return sizes[min(bisect.bisect_left(sizes, True, key=works), len(sizes) - 1)]
+
+
+def _runs(graph: Graph, inputs: Sequence[Tensor]) -> bool:
     try:
-        for growth in (1, 2, 3):
-            graph.module(*inputs_at(graph, 1, growth))
-    except Exception:  # which is how a net says that it takes one size only
+        graph.module(*inputs)
+    except Exception:  # which is how a net says that it does not take this size
         return False
     return True

@@ -27,7 +27,11 @@ def describe_model(trained: Trained, task: Task) -> dict[str, Any]:
         "labels": task.facts.get("classes", []),
         "options": {key: value for key, value in options.items() if key not in _PRIVATE},
         "facts": task.facts,
-        **{key: stored[key] for key in ("data_source", "split", "example", "pruned") if key in stored},
+        **{
+            key: stored[key]
+            for key in ("data_source", "split", "step", "weights", "example", "pruned")
+            if key in stored
+        },
         "versions": stored.get("versions", {}) | {name: version(name) for name in ("torch", "zoo-core")},
         "graph": {},
     }

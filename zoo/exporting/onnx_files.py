@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from zoo_trainer.graph import Graph
 
 OPSET = 20
-_WORDS = ("producer", "model", "data_source")  # the other entries are JSON
+_WORDS = ("producer", "model", "data_source", "weights")  # the other entries are JSON
 _ONLY_FATAL = 4
 
 
@@ -41,7 +41,8 @@ def write(
         verbose=False,
     )
     assert program is not None
-    model, names = program.model, {}
+    model = program.model
+    names: dict[str, str] = {}
     for value, axes in zip(model.graph.inputs, free_axes(graph).values(), strict=True):
         assert value.shape is not None
         for dim, axis in axes.items():
@@ -66,7 +67,8 @@ def _at_most(size: Any, bound: Any) -> Any:
     """The tracer's bound on a sum of counts, such as those of boxes, can be too large for ONNX's integers."""
     from onnxscript import opset20
 
-    return opset20.LessOrEqual(size, min(bound, 2**63 - 1) if isinstance(bound, int) else bound)
+    limit: Any = min(bound, 2**63 - 1) if isinstance(bound, int) else bound
+    return opset20.LessOrEqual(size, limit)
 
 
 def session(path: Path) -> Any:
@@ -113,18 +115,12 @@ def read_description(path: Path, name: str) -> Weights:
         )
     check_version(limits.parse_json(entries.get("format_version", "0"), name), path)
     said = {
-        key: limits.parse_json(entries.get(key, empty), f"{name}, entry '{key}'")
-        for key, empty in {
-            "options": "0",
-            "facts": "0",
-            "graph": "0",
-            "versions": "{}",
-            "split": "[]",
-        }.items()
+        key: limits.parse_json(entries[key], f"{name}, entry '{key}'")
+        for key in ("options", "facts", "graph", "versions", "split", "buffers")
+        if key in entries
     }
-    if not entries.get("model") or not all(
-        isinstance(said[key], dict) for key in ("options", "facts", "graph")
-    ):
+    tables = [said.get(key) for key in ("options", "facts", "graph", "versions")]
+    if not entries.get("model") or not all(isinstance(table, dict) for table in tables):
         raise ZooError(f"{name} has lost a part of its metadata. Export it again.")
     said["data_source"] = entries.get("data_source", "")
     return Weights(name, {}, entries["model"], said.pop("options"), said.pop("facts"), said)

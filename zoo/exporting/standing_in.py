@@ -1,14 +1,20 @@
 """An ONNX file in place of a task's weights. The task still prepares the inputs and reads the outputs."""
 
+import functools
 import logging
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
+from torch import Tensor, nn
 
 from zoo.exporting import onnx_files
 from zoo.exporting.graphs import divert
+from zoo.exporting.inferred import tensors_in
 from zoo.exporting.tracing import cause_of
+from zoo.options import Options
+from zoo_trainer.ema import model_part
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.task import Task
 
@@ -16,6 +22,8 @@ if TYPE_CHECKING:
     from zoo.trained import Trained
 
 log = logging.getLogger("zoo")
+
+_LARGEST_BUFFER = 4096
 
 
 def stand_in(task: Task, trained: "Trained", path: Path) -> None:
@@ -49,21 +57,62 @@ def stand_in(task: Task, trained: "Trained", path: Path) -> None:
 
     try:
         divert(task, place, run)
-    except (AttributeError, KeyError, TypeError):  # another version of the plugin exported it
+        _restore_buffers(task, trained.main.config.get("buffers", {}))
+    except (
+        AttributeError,
+        KeyError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+    ):  # from another version of the plugin
         refuse()
-    # The task's own weights were never loaded, so nothing may use them unnoticed.
-    diverted = task.get_submodule(place.get("module", ""))
+    _guard_weights(task, task.get_submodule(place.get("module", "")), refuse)
+    _note_changes(trained, path)
+
+
+def _learned_buffers(task: Task) -> dict[str, Tensor]:
+    stored = model_part(task, task.state_dict())
+    return {
+        name: buffer for name, buffer in task.named_buffers() if name in stored and buffer.isfinite().all()
+    }
+
+
+def small_buffers(task: Task) -> dict[str, Any]:
+    """What a task may use around its graph, such as a fitted threshold. Norm layers are inside the graph."""
+    return {
+        name: buffer.tolist()
+        for name, buffer in _learned_buffers(task).items()
+        if buffer.numel() <= _LARGEST_BUFFER
+        and not buffer.is_complex()
+        and not hasattr(task.get_submodule(name.rpartition(".")[0]), "running_mean")
+    }
+
+
+def _restore_buffers(task: Task, values: Mapping[str, Any]) -> None:
+    for name, buffer in _learned_buffers(task).items():
+        if name in values:
+            buffer.data = torch.tensor(values[name], dtype=buffer.dtype)
+        elif buffer.is_floating_point():
+            buffer.data = torch.full_like(buffer, torch.nan)
+
+
+def _guard_weights(task: Task, diverted: nn.Module, refuse: Callable[..., NoReturn]) -> None:
+    """The task's own weights were never loaded, so nothing may use them unnoticed."""
     for module in task.modules():
         for parameter in module.parameters(recurse=False):
             parameter.data.fill_(torch.nan if parameter.is_floating_point() else 0)
             if module is not diverted:
                 module.register_forward_pre_hook(refuse)
-    _note_changes(trained, path)
+
+    def guarded(method: Callable[[Any], Any], batch: Any) -> Any:
+        outputs = method(batch)
+        return refuse() if any(each.isnan().any() for each in tensors_in(outputs)) else outputs
+
+    for name in ("predict", "evaluate"):
+        vars(task)[name] = functools.partial(guarded, getattr(task, name))
 
 
 def _note_changes(trained: "Trained", path: Path) -> None:
-    from zoo.options import Options
-
     now, stored = trained.resolved.plain_values(), trained.main.options
     own = trained.resolved.given.keys() - set(Options.__struct_fields__)
     if changed := sorted(key for key in own if key in stored and now.get(key) != stored[key]):

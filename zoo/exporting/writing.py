@@ -15,9 +15,10 @@ from zoo.exporting import metadata, onnx_files, pt2_files
 from zoo.exporting.agreement import Disagreement, difference, outputs_of
 from zoo.exporting.graphs import NoGraph, Traceable, graph_of
 from zoo.exporting.sizes import inputs_at
+from zoo.exporting.standing_in import small_buffers
 from zoo.exporting.tracing import cause_of, missing_operator, quietly, tracing
 from zoo.extras import require
-from zoo.trained import Trained
+from zoo.trained import Trained, with_own_task
 from zoo_trainer import storage
 from zoo_trainer.devices import Placement
 from zoo_trainer.ema import model_part
@@ -58,7 +59,9 @@ def write_checked(trained: Trained, format: str, path: Path) -> dict[str, Any]:
 def _plain_task(trained: Trained) -> Task:
     """On the CPU and in the usual memory layout, so that the file opens anywhere."""
     resolved = trained.resolved.changed({"device": "cpu", "precision": "fp32", "channels_last": False})
-    return replace(trained, resolved=resolved).build(Placement(resolved.options, training=False))
+    return with_own_task(replace(trained, resolved=resolved)).build(
+        Placement(resolved.options, training=False)
+    )
 
 
 def _cases(task: Task, graph: Graph) -> list[Case]:
@@ -103,17 +106,28 @@ def _write_freest(trained: Trained, task: Task, format: str, path: Path) -> dict
         except storage.WriteFailed:
             raise
         except Exception as error:  # a tracer can raise anything
-            if missing_operator(error) or not any(graph.axes.values()):
+            if missing_operator(error) or not _may_be_fixed(task, graph):
                 raise _failure(trained, task, graph, format, error) from error
             graph, why_fixed = replace(graph, axes={}), cause_of(error)
     if why_fixed:
-        log.warning(f"Only the batch size is free in this file. With other sizes free: {why_fixed}.")
+        shapes = " and ".join(str(each["shape"]) for each in result["inputs"].values())
+        log.warning(f"Only the batch size is free: the file takes {shapes}. With more free: {why_fixed}.")
     return result
+
+
+def _may_be_fixed(task: Task, graph: Graph) -> bool:
+    """Only at the size that the model was trained at. A declared example may be much smaller."""
+    sizes = {graph.inputs[name].shape[dim] for name, axes in graph.axes.items() for dim in axes}
+    return bool(sizes) and (
+        type(task).graph is Task.graph or sizes == {graph.preprocessing.get("image_size")}
+    )
 
 
 def _write_graph(trained: Trained, task: Task, graph: Graph, format: str, path: Path) -> dict[str, Any]:
     cases, files = _cases(task, graph), onnx_files if format == "onnx" else pt2_files
     said = metadata.describe_model(trained, task) | metadata.describe_graph(task, graph, cases[0][1])
+    if format == "onnx":
+        said["buffers"] = small_buffers(task)
     with quietly(), storage.writing(path):
         with tracing():
             files.write(Traceable(task, graph), graph, inputs_at(graph, *_TRACED), said, path)

@@ -17,6 +17,9 @@ def classifier_graph(net: nn.Module, preparation: Preparation, multi_label: bool
     config, size = published_config(options.architecture), preparation.size
     smallest = min((config.get("min_input_size") or [_SMALLEST_SIDE])[-1], size)
     sides = {2: Axis("height", smallest), 3: Axis("width", smallest)}
+    name = f"timm's {options.architecture}"
+    if not options.padded_pool:
+        name += ", but with `maxpool = MaxPool2d(3, stride=2, ceil_mode=True)`"
     return Graph(
         net,
         {"images": torch.randn(2, options.channels, size, size)},
@@ -32,7 +35,7 @@ def classifier_graph(net: nn.Module, preparation: Preparation, multi_label: bool
             "std": preparation.std.flatten().tolist(),
         },
         usage=(
-            f"timm's {options.architecture}. It takes pixels in 0..1, less `mean` and over `std`. Each label "
+            f"{name}. It takes pixels in 0..1, less `mean` and over `std`. Each label "
             f"has a logit, and their {'sigmoid' if multi_label else 'softmax'} gives the scores."
         ),
     )

@@ -87,7 +87,7 @@ class Proposer(nn.Module):
         solid = (boxes[..., 2:] - boxes[..., :2] + 1 >= 2).all(2)
         scores = torch.where(solid, logits[..., 1] - logits[..., 0], -torch.inf)
         image, level, place = export.best([scores], count * _CANDIDATES_PER_PROPOSAL)
-        rows = image, boxes[image, place], level, scores[image, place]
+        rows: export.Rows = image, boxes[image, place], level, scores[image, place]
         rows = export.suppressed(export.where(solid[image, place], *rows), 0.7)
         return export.leading(rows, count, logits.shape[0])[:2]
 

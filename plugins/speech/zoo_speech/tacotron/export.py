@@ -60,7 +60,8 @@ class Speaker(nn.Module):
             query = _cell(decoder.query, "", torch.cat([heard, context], 1), [query])[0]
             weights = decoder.attention(query, weights, memory)
             context = (weights[..., None] * memory.values).sum(1)
-            x, after = decoder.join(torch.cat([query, context], 1)), []
+            x = decoder.join(torch.cat([query, context], 1))
+            after: list[Tensor] = []
             for number, layer in enumerate(decoder.layers):
                 state = _cell(layer, "_l0", x, states[number * per_layer : (number + 1) * per_layer])
                 x, after = x + state[0], [*after, *state]
