@@ -82,6 +82,18 @@ def test_a_first_read_takes_only_the_needed_frames_and_memory_changes_nothing(nu
     assert asked == [8, 8, 8, 8, 8, 48]
 
 
+def test_times_of_a_cut_apply_only_to_a_video_that_is_longer(numbered):
+    assert shown(prepared(numbered, span=Span(start=7, end=11, may_be_cut=True), frames=1)) == [[23]]
+    assert shown(prepared(numbered, span=Span(start=2, end=3, may_be_cut=True), frames=1)) == [[29]]
+
+
+@pytest.mark.parametrize("megabytes", [0, 1])
+def test_the_parts_of_a_video_share_one_index(numbered, megabytes):
+    memory = Memory(megabytes)
+    parts = [memory.open(Clip(str(numbered), Span(first=first))) for first in range(3)]
+    assert len({id(part.footage.video) for part in parts}) == 1
+
+
 def test_three_crops_cover_the_long_side():
     frames = np.broadcast_to(np.arange(96, dtype=np.uint8)[:, None], (2, 32, 96, 3))
     clips = prepared(frames, frames=2, test_crops=3, image_size=28, crop_fraction=0.875)["clips"]
@@ -90,7 +102,7 @@ def test_three_crops_cover_the_long_side():
 
 def test_corner_crops_have_the_published_sizes_and_places():
     seed(0)
-    boxes = {sampling.training_box(340, 256, ActionOptions(crop="corners")) for _ in range(3000)}
+    boxes = {sampling.training_box(340, 256, ActionOptions(crop_style="corners")) for _ in range(3000)}
     assert {box[2] for box in boxes} == {256, 224, 192, 169} and len({box[2:] for box in boxes}) == 10
     assert sum(box[2:] == (224, 192) for box in boxes) == 13
 
@@ -108,14 +120,14 @@ def drifting(frames=6, speed=1):
         ({"input": "flow"}, 2, 1),
         ({"input": "flow+magnitude", "flow_gap": 2}, 3, 2),
         ({"input": "flow+grey", "flow_gap": 4, "flow_chain": True}, 3, 4),
-        ({"input": "flow+rgb", "flow_method": "tvl1"}, 5, 1),
+        ({"input": "rgb+flow", "flow_method": "tvl1"}, 5, 1),
     ],
 )
 def test_flow_measures_the_movement(options, channels, moved):
     clips = prepared(drifting(), image_size=64, frames=2, **options)["clips"]
     assert clips.shape == (1, 2, 64, 64, channels)
     medians = clips[..., 16:48, 16:48, :].flatten(0, 3).median(0).values.tolist()
-    assert medians[:2] == pytest.approx([moved, 0], abs=0.2)
+    assert medians[3 * ("rgb" in options["input"]) :][:2] == pytest.approx([moved, 0], abs=0.2)
     if "magnitude" in options["input"]:
         assert medians[2] == pytest.approx(moved, abs=0.2)
 

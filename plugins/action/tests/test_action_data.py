@@ -59,6 +59,18 @@ def test_split_folders(tmp_path):
     assert read(tmp_path) == ["train Train/a/1.mp4: a", "train Train/b/2: b", "val valid/b/3.mp4: b"]
 
 
+def test_splits_have_other_names_too(tmp_path):
+    lay_out(tmp_path, ["train_set/a/1.mp4", "Test-Videos/a/2.mp4"])
+    assert read(tmp_path) == ["test Test-Videos/a/2.mp4: a", "train train_set/a/1.mp4: a"]
+
+
+def test_a_folder_too_high_is_refused(tmp_path):
+    with pytest.raises(zoo.ZooError, match="only the class 'videos'"):
+        zoo.train(
+            "r3d-18", lay_out(tmp_path / "data", ["videos/a/1.mp4", "videos/b/2.mp4"]), out=tmp_path / "run"
+        )
+
+
 def test_photos_in_class_folders_are_not_taken_for_clips(tmp_path):
     assert not VideoFolders.recognises(lay_out(tmp_path / "a", ["cat/1.jpg", "dog/1.jpg"]))
     assert not VideoFolders.recognises(lay_out(tmp_path / "b", ["train/cat/1.jpg", "val/cat/1.jpg"]))
@@ -98,12 +110,15 @@ BOTH = ["train run/a.mp4: run", "train sit/b c.mp4: sit"]
                 "train.csv": "label,youtube_id,time_start,time_end\nski,-Ab,7,17",
                 "-Ab_000007_000017.mp4": None,
             },
-            ["train -Ab_000007_000017.mp4: ski"],
+            ["train -Ab_000007_000017.mp4 [7.000 to 17.000 s]: ski"],
         ),
         (
             {"train.txt": "f/1 30 0\nf/2 9 1", "f/1/1.jpg": None, "f/2/1.jpg": None},
             ["train f/1: 0", "train f/2: 1"],
         ),
+        ({"train_log.txt": "started 12\nloss 0.53", "test_results.csv": "video,label\na,sit"}, BOTH),
+        ({"train.txt": "run/a.mp4 0\nsit/b c.mp4 1", "test.txt": "run/a.mp4 -1"}, BOTH),
+        ({"train.csv": "video,label\na,up", "test.csv": "video,size\nb c,7"}, ["train run/a.mp4: up"]),
         ({"annotations.txt": "f/1 3 9 4", "f/1/1.jpg": None}, ["train f/1 [frames 3 to 9]: 4"]),
     ],
 )
@@ -132,11 +147,12 @@ def test_lists_that_cannot_be_read_say_why(tmp_path, files, message):
 
 
 def test_what_a_list_leaves_out_is_counted(tmp_path):
-    lay_out(lay_out(tmp_path, VIDEOS), {"x.csv": "video,label\na,run\na,run\nb c,\ngone,sit"})
+    lay_out(lay_out(tmp_path, VIDEOS), {"x.csv": "video,label\na,run\na,run\nb c,\ngone,sit", "d.mp4": None})
     source = opened(tmp_path)
     assert source.facts()["classes"] == ["run"]
     assert [note.rpartition(": ")[2] for note in source.notes()] == [
         "1 (gone)",
+        "1 (d.mp4)",
         "1 (sit/b c.mp4)",
         "1 (run/a.mp4)",
     ]
@@ -166,6 +182,19 @@ def test_copies_and_clips_of_one_scene_form_groups(tmp_path):
     )
     groups = source.splits(source.facts())["train"].groups()
     assert [groups.index(group) for group in groups] == [0, 0, 2, 3, 3, 5]
+
+
+def test_a_group_column_adds_to_the_other_groups(tmp_path):
+    rows = "video,label,start,subject\na,x,0,ann\na,y,5,bo\nb c,x,0,bo\nd,y,0,cy"
+    source = opened(lay_out(lay_out(tmp_path, [*VIDEOS, "d.mp4"]), {"x.csv": rows}))
+    groups = source.splits(source.facts())["train"].groups()
+    assert [groups.index(group) for group in groups] == [0, 0, 0, 3]
+
+
+def test_frame_folders_of_one_name_differ_in_their_stamps(tmp_path):
+    sets = [lay_out(tmp_path / name, {"a/1/0.jpg": name, "a/2/0.jpg": name}) for name in ("old", "newer")]
+    stamps = [stamp for path in sets for stamp in opened(path).splits({"classes": ["a"]})["train"].stamps]
+    assert len(set(stamps)) == 4
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from zoo_action.nets.towers import AudioTower, VisualTower
 from zoo_action.options import ActionOptions, BlendOptions
 from zoo_action.task import ClipClassifier
 
-TINY = {"width": 8, "blocks": (1, 1, 1, 1), "zero_init_residual": False, "trunk_lr_scale": 1.0}
+TINY = {"width": 8, "blocks": (1, 1, 1, 1), "zero_init_residual": False, "backbone_lr_scale": 1.0}
 
 
 @pytest.fixture(autouse=True)
@@ -122,6 +122,17 @@ def test_the_audio_weight_alone_gives_the_visual_tower_no_gradient():
     assert all(parameter.grad.any() for parameter in task.net.audio.parameters())
 
 
+def test_an_estimate_leaves_the_model_alone():
+    task = built(GBlend, BlendOptions(blend="offline", **TINY))
+    task.optimizers()
+    task.progress.stage, before = "estimate", copy.deepcopy(task.net.state_dict())
+    inputs, targets = batch_of(torch.tensor([0, 1, 2, 0]))
+    (update,) = task.step((inputs | {"held_out": targets == 1}, targets))
+    sum(update.terms.values()).backward()
+    assert update.optimizers == ("probes",) and all(p.grad is None for p in task.net.parameters())
+    torch.testing.assert_close(task.net.state_dict(), before, rtol=0, atol=0)
+
+
 def test_blend_weights_are_gain_over_squared_overfitting():
     merits = [0.5 / 1.0**2, 1.0 / 0.5**2, 1.2 / 0.6**2]
     found = blend_weights(training_falls=[1.5, 1.5, 1.8], held_out_falls=[0.5, 1.0, 1.2])
@@ -224,3 +235,7 @@ def test_options_that_cannot_work_are_refused():
         zoo.train("ir-csn-50", depth=18)
     with pytest.raises(zoo.ZooError, match="no shift"):
         zoo.train("r3d-18", shift=False)
+    with pytest.raises(zoo.ZooError, match="net"):
+        zoo.train("r3d-18", net="tsm")
+    with pytest.raises(zoo.ZooError, match="weight 0"):
+        zoo.train("gblend", blend="offline", loss_weights={"audio": 0})

@@ -1,10 +1,17 @@
 """Action recognition: R3D, R(2+1)D, CSN and TSM, and G-Blend for sound with pictures."""
 
 from zoo import Model
-from zoo_action import recipes
-from zoo_action.options import INHERITED, ActionOptions, BlendOptions
+from zoo_action import options, recipes
+from zoo_action.options import INHERITED
 
 _KINETICS = {"classes": [str(number) for number in range(400)]}
+_OPTIONS: dict[str, type[options.ActionOptions]] = {
+    "r3d": options.R3dOptions,
+    "r2plus1d": options.R2Plus1dOptions,
+    "ir-csn": options.IrCsnOptions,
+    "ip-csn": options.IpCsnOptions,
+    "tsm": options.TsmOptions,
+}
 _SUMMARIES = {
     "r3d": "R3D-{} video classifier, a ResNet of 3D convolutions",
     "r2plus1d": "R(2+1)D-{} video classifier, which convolves space and time in turn",
@@ -21,7 +28,7 @@ def _classifier(net: str, depth: int) -> Model:
         "zoo_action.task:ClipClassifier",
         api=1,
         data="video-folders",
-        options=ActionOptions,
+        options=_OPTIONS[net],
         defaults=recipes.defaults(net, depth),
         recipes=recipes.recipes(net, depth),
         finetune=recipes.FINETUNE | {"head_fit": True},
@@ -44,7 +51,7 @@ GBLEND = Model(
     "zoo_action.gblend:GBlend",
     api=1,
     data="video-folders",
-    options=BlendOptions,
+    options=options.BlendOptions,
     defaults=recipes.defaults("r3d", 18) | {"head_fit": False},
     recipes=recipes.blend_recipes(),
     finetune=recipes.FINETUNE,

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from zoo import Facts, Optim, Stage, Update
 from zoo_action.blending import HEADS, blend_weights, in_words
-from zoo_action.nets.towers import AudioTower, VisualTower, head
+from zoo_action.nets.towers import AudioTower, VisualTower, head, statistics_kept
 from zoo_action.options import ActionOptions, BlendOptions
 from zoo_action.task import ActionTask, Batch
 
@@ -78,7 +78,7 @@ class GBlend(ActionTask):
     @classmethod
     def settle(cls, options: ActionOptions, facts: Facts) -> Mapping[str, Any]:
         checked, silent = facts.get("videos_checked", 0), facts.get("videos_without_sound", 0)
-        if silent and options.trunk_lr_scale == "auto":  # which it is only once, when a run is set up
+        if silent and options.backbone_lr_scale == "auto":  # which it is only once, when a run is set up
             advice = " A model without an audio tower, such as r3d-18, suits them better." * (
                 silent == checked
             )
@@ -132,7 +132,7 @@ class GBlend(ActionTask):
         losses = self._losses(logits, batch[1], ~batch[0]["held_out"] if waits else None)
         terms = dict(zip(HEADS, losses, strict=True))
         for name, weight in self.estimate.items():  # the trainer applies the fixed weight, so take that out
-            terms[name] = terms[name] * (weight / (self.weight_of(name) or 1))
+            terms[name] = terms[name] * (weight / self.weight_of(name))
         yield Update(names, terms, {f"{name}_weight": weight for name, weight in self.estimate.items()})
 
     def _losses(self, logits: Sequence[Tensor], targets: Tensor, chosen: Tensor | None) -> list[Tensor]:
@@ -150,7 +150,7 @@ class GBlend(ActionTask):
         # Late steps count most: they show where the probes end, and the stage's length need not be known.
         emphasis = (self.probe_steps + 1) ** 3
         scale = len(self.classes) if self.multi_label else 1  # a loss per video, whatever the labels
-        with torch.no_grad():
+        with torch.no_grad(), statistics_kept(self.net):
             start = self.net(*inputs)
             for sums, chosen in zip(self.falls, (~held, held), strict=True):
                 pairs = zip(*(self._losses(each, targets, chosen) for each in (start, logits)), strict=True)

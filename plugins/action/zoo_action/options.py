@@ -11,9 +11,10 @@ Count = Annotated[int, msgspec.Meta(ge=1, le=100)]
 Finite = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 Spread = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 Net = Literal["r3d", "r2plus1d", "ir-csn", "ip-csn", "tsm"]
-Input = Literal["rgb", "flow", "flow+magnitude", "flow+grey", "flow+rgb", "audio"]
+Input = Literal["rgb", "flow", "flow+magnitude", "flow+grey", "rgb+flow", "audio"]
 
 IMAGE_WIDTH = 64
+_NET = about("The kind of net that sees the frames.")
 _BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 
 # What belongs to a set of weights, whichever recipe they go into.
@@ -24,7 +25,7 @@ INHERITED = (
 
 
 class ActionOptions(Options, frozen=True):
-    net: Annotated[Net, about("The kind of net that sees the frames.")] = "r3d"
+    net: Annotated[Net, _NET] = "r3d"
     depth: Annotated[Literal[18, 34, 50, 101, 152], about("Layers; from 50 on, in bottlenecks.")] = 18
     blocks: Annotated[
         tuple[Count, Count, Count, Count] | Auto, about("Blocks in each stage; auto follows `depth`.")
@@ -38,11 +39,11 @@ class ActionOptions(Options, frozen=True):
     dropout: Annotated[float, about("Before the head.", ge=0, lt=1)] = 0
     zero_init_residual: Annotated[bool, about("A block with random weights starts as its shortcut.")] = True
     activation_checkpointing: Annotated[bool, about("Compute each block twice, to save memory.")] = False
-    frozen_trunk_bn: Annotated[
+    frozen_backbone_norm: Annotated[
         bool | Auto,
         about("Keep the visual net's BatchNorm statistics; auto where its weights fit as they are."),
     ] = "auto"
-    trunk_lr_scale: Annotated[
+    backbone_lr_scale: Annotated[
         Spread | Auto, about("Factor of the visual net's rate; auto is 0.1 with frozen statistics, else 1.")
     ] = "auto"
 
@@ -61,7 +62,7 @@ class ActionOptions(Options, frozen=True):
     flow_chain: Annotated[bool, about("Bridge the gap by following one-frame flows.")] = False
     cache_mb: Annotated[float, about("Memory of each loader for videos that it reads again.", ge=0)] = 512
 
-    crop: Annotated[
+    crop_style: Annotated[
         Literal["jitter", "corners", "center"],
         about("Training crops: any place at up to 1.25 times the scale, TSM's 13 places, or as in testing."),
     ] = "jitter"
@@ -97,6 +98,27 @@ class ActionOptions(Options, frozen=True):
         return round(self.image_size / self.crop_fraction)
 
 
+# A model's name says which net it is, so only gblend lets that change.
+class R3dOptions(ActionOptions, frozen=True):
+    net: Annotated[Literal["r3d"], _NET] = "r3d"
+
+
+class R2Plus1dOptions(ActionOptions, frozen=True):
+    net: Annotated[Literal["r2plus1d"], _NET] = "r2plus1d"
+
+
+class IrCsnOptions(ActionOptions, frozen=True):
+    net: Annotated[Literal["ir-csn"], _NET] = "ir-csn"
+
+
+class IpCsnOptions(ActionOptions, frozen=True):
+    net: Annotated[Literal["ip-csn"], _NET] = "ip-csn"
+
+
+class TsmOptions(ActionOptions, frozen=True):
+    net: Annotated[Literal["tsm"], _NET] = "tsm"
+
+
 class BlendOptions(ActionOptions, frozen=True):
     blend: Annotated[
         Literal["fixed", "offline", "online"],
@@ -107,6 +129,10 @@ class BlendOptions(ActionOptions, frozen=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.blend != "fixed" and not all(self.loss_weights.values()):
+            raise ValueError(
+                "a loss of weight 0 is off, so no estimate can weigh it. Set blend=fixed, or no 0."
+            )
         if self.input == "audio":
             raise ValueError(
                 "`input` is what gblend takes beside the sound. For sound alone, use r3d-18 with it."

@@ -13,8 +13,8 @@ _FLOW_GAIN, _LOG_MEL_GAIN = 24, 9  # grey levels for a pixel of flow, and for a 
 
 def as_colours(clips: Tensor) -> Tensor:
     """uint8 RGB for clips (..., channels). Flow shows u as red and v as green, around grey."""
-    if clips.dtype == torch.uint8:
-        return clips
+    if clips.dtype == torch.uint8 or clips.shape[-1] > 3:
+        return clips[..., :3].byte()
     flow = 128 + _FLOW_GAIN * clips[..., :2]
     return torch.cat([flow, torch.full_like(flow[..., :1], 128)], -1).clamp(0, 255).byte()
 

@@ -4,7 +4,12 @@ from typing import Any
 
 Settings = dict[str, Any]
 
-FINETUNE: Settings = {"frozen_trunk_bn": "auto", "trunk_lr_scale": "auto", "epochs": 10, "min_steps": 100}
+FINETUNE: Settings = {
+    "frozen_backbone_norm": "auto",
+    "backbone_lr_scale": "auto",
+    "epochs": 10,
+    "min_steps": 100,
+}
 
 _DEFAULTS: Settings = {
     "epochs": 20,
@@ -37,8 +42,8 @@ _PUBLISHED: Settings = {
     "val_every": "5ep",
     "eval_batch_size": 2,
     "head_fit": False,
-    "frozen_trunk_bn": False,
-    "trunk_lr_scale": 1.0,
+    "frozen_backbone_norm": False,
+    "backbone_lr_scale": 1.0,
     "zero_init_residual": False,
     "flip": True,
     "test_clips": 10,
@@ -72,7 +77,7 @@ _TSM: Settings = _PUBLISHED | {
     "schedule": "milestones",
     "milestones": ["20ep", "40ep"],
     "dropout": 0.5,
-    "crop": "corners",
+    "crop_style": "corners",
 }
 
 CHECK: Settings = {

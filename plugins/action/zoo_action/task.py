@@ -40,17 +40,24 @@ class ActionTask(Task):
             )
         self.classes: list[str] = facts["classes"]
         self.multi_label = bool(facts.get("multi_label"))
+        if len(self.classes) == 1 and not self.multi_label:
+            raise ZooError(
+                f"The data has only the class '{self.classes[0]}', so there is nothing to tell apart. If "
+                "that folder holds the class folders, give it as --data."
+            )
         self.main_metric = "map" if self.multi_label else "top1"
         self._memory = Memory(options.cache_mb)
 
     @classmethod
     def settle(cls, options: ActionOptions, facts: Facts) -> Mapping[str, Any]:
         pretrained = options.pretrained and options.fits_image_weights
-        has_weights = pretrained or any(not entry.startswith("audio=") for entry in options.load)
+        parts = {entry.partition("=")[0].removeprefix("net.") for entry in options.load}
+        has_weights = pretrained or bool(parts - {"audio"})
         # Image weights know neither flow nor CSN's convolutions, so there the statistics must be learnt anew.
-        frozen = has_weights and options.input == "rgb" and not options.is_separated
-        frozen = frozen if options.frozen_trunk_bn == "auto" else options.frozen_trunk_bn
-        values = {"frozen_trunk_bn": frozen, "trunk_lr_scale": _GENTLE_RATE if frozen else 1.0}
+        # So they must in a tower that was trained alone, perhaps on other clips.
+        frozen = has_weights and options.input == "rgb" and not options.is_separated and "visual" not in parts
+        frozen = frozen if options.frozen_backbone_norm == "auto" else options.frozen_backbone_norm
+        values = {"frozen_backbone_norm": frozen, "backbone_lr_scale": _GENTLE_RATE if frozen else 1.0}
         settled = {name: value for name, value in values.items() if getattr(options, name) == "auto"}
         return settled | {"pretrained": pretrained, "head_fit": options.head_fit and has_weights}
 
@@ -76,17 +83,17 @@ class ActionTask(Task):
         return {"classification": kind(self.options.label_smoothing)}
 
     def optimizers_of(self, model: nn.Module, name: str = "main", **settings: Any) -> dict[str, Optim]:
-        """One, or a second for the visual nets' trunks where they learn at a rate of their own."""
+        """One, or a second for the visual nets' backbones where they learn at a rate of their own."""
         towers = [module for module in model.modules() if isinstance(module, VisualTower)]
-        trunk = [p for tower in towers for n, p in tower.named_parameters() if not n.startswith("fc.")]
-        if not trunk or self.options.trunk_lr_scale == 1:
+        backbone = [p for tower in towers for n, p in tower.named_parameters() if not n.startswith("fc.")]
+        if not backbone or self.options.backbone_lr_scale == 1:
             return {name: Optim(model, **settings)}
-        taken = set(trunk)
+        taken = set(backbone)
         return {
             name: Optim(
                 [parameter for parameter in model.parameters() if parameter not in taken], **settings
             ),
-            f"{name}_trunk": Optim(trunk, self.options.trunk_lr_scale, **settings),
+            f"{name}_backbone": Optim(backbone, self.options.backbone_lr_scale, **settings),
         }
 
     def evaluate(self, batch: Batch) -> scores.Logits:
@@ -127,17 +134,18 @@ class ActionTask(Task):
             channels = channel_names(options)
             examples["clips"] = torch.rand(2, options.frames, len(channels), size, size) * 255
             if "flow" in options.input:
-                examples["clips"][:, :, :2].normal_()
+                examples["clips"].narrow(2, channels.index("u"), 2).normal_()
                 preprocessing |= {"flow_method": options.flow_method, "flow_gap": options.flow_gap}
             axes["clips"] = {3: Axis("height", min=min(size, 64)), 4: Axis("width", min=min(size, 64))}
-            preprocessing |= {"channels": channels, "short_side": options.short_side, "crop": size}
-            preprocessing["values"] = "colours in 0..255 and flow in pixels; the graph normalises them"
+            preprocessing |= {"channels": channels, "resize": options.short_side, "image_size": size}
+            preprocessing["range"] = [0, 255]
         if "sounds" in self.takes:
             examples["sounds"] = torch.rand(2, 1, log_mel.STEPS, log_mel.BANDS) * 20
             preprocessing["log_mel"] = log_mel.DESCRIPTION
         usage = (
-            "Clips are (batch, frames, channels, height, width), and sounds (batch, 1, steps, bands). The "
-            f"{'sigmoid' if self.multi_label else 'softmax'} of `logits` gives each label's probability; "
+            "Clips are (batch, frames, channels, height, width): centre crops of frames whose short side is "
+            "`resize`, with flow in pixels. The graph normalises them. Sounds are (batch, 1, steps, bands). "
+            f"The {'sigmoid' if self.multi_label else 'softmax'} of `logits` gives each label's probability; "
             "average it over a video's clips."
         )
         return Graph(self.logits, examples, self.gives, axes, preprocessing, usage)

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,7 @@ class Span:
     last: float = math.inf  # the last frame that belongs to it
     start: float = 0  # seconds
     end: float = math.inf
+    may_be_cut: bool = False  # a file that is no longer than the part is that part, cut out already
 
     def __str__(self) -> str:
         parts = (
@@ -60,8 +62,10 @@ class Footage:
 
 
 class Film(Footage):
-    def __init__(self, path: str, span: Span) -> None:
-        self.name, self.video = path, Video(path)
+    def __init__(self, path: str, span: Span, video: Video) -> None:
+        self.name, self.video = path, video
+        if span.may_be_cut and video.duration <= span.end - span.start + 1:
+            span = WHOLE
         self.size, self.has_sound = self.video.display_size, self.video.has_sound
         self._first = max(int(span.first), self.video.index_at(span.start))
         self.length = int(min(span.last + 1, self.video.index_at(span.end))) - self._first
@@ -82,7 +86,7 @@ class Film(Footage):
 
 class FrameFolder(Footage):
     def __init__(self, path: str, span: Span) -> None:
-        if span.start or span.end < math.inf:
+        if (span.start or span.end < math.inf) and not span.may_be_cut:
             raise SampleError(
                 f"{path} is a folder of frames, which have no times. List frame numbers instead."
             )
@@ -112,10 +116,12 @@ class FrameArray(Footage):
         return np.stack([_scaled(Image.fromarray(self._frames[index]), size) for index in indexes])
 
 
-def open_footage(clip: Clip) -> Footage:
+def open_footage(clip: Clip, open_video: Callable[[str], Video] = Video) -> Footage:
     if not isinstance(clip.source, str):
         return FrameArray(clip.source)
-    return (FrameFolder if os.path.isdir(clip.source) else Film)(clip.source, clip.span)
+    if os.path.isdir(clip.source):
+        return FrameFolder(clip.source, clip.span)
+    return Film(clip.source, clip.span, open_video(clip.source))
 
 
 def is_frame(name: str) -> bool:

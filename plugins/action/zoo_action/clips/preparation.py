@@ -68,7 +68,7 @@ class Preparation:
 
     def _clips(self, reader: Reader, chosen: list[list[int]]) -> Tensor:
         options, indexes = self.options, sorted({index for clip in chosen for index in clip})
-        zoom = sampling.JITTER if self.training and options.crop == "jitter" else 1
+        zoom = sampling.JITTER if self.training and options.crop_style == "jitter" else 1
         side = round(options.short_side * zoom)
         if "flow" in options.input:
             pictures = self._flows(reader, indexes, side)
@@ -89,7 +89,8 @@ class Preparation:
             clips = self._augmented(clips[0])[None]
         if options.input == "flow+magnitude":
             clips = torch.cat([clips, clips.norm(dim=-1, keepdim=True)], -1)
-        return clips
+        # Colours go first, where the filters of image weights expect them.
+        return clips.roll(-2, -1) if options.input == "rgb+flow" else clips
 
     def _flows(self, reader: Reader, indexes: list[int], side: int) -> dict[int, np.ndarray]:
         options = self.options
@@ -98,8 +99,8 @@ class Preparation:
         pictures = {}
         for index in indexes:
             planes = [flow.flow_along(steps[index], frames, options.flow_method)]
-            if options.input in ("flow+grey", "flow+rgb"):
-                planes.append(frames[index] if options.input == "flow+rgb" else flow.grey(frames[index]))
+            if options.input in ("flow+grey", "rgb+flow"):
+                planes.append(frames[index] if options.input == "rgb+flow" else flow.grey(frames[index]))
             pictures[index] = np.dstack(planes).astype(np.float32)
         return pictures
 

@@ -1,5 +1,6 @@
 """Reading frames and sound, and remembering those of the videos that come up again."""
 
+import functools
 import os
 from collections.abc import Hashable
 from contextlib import suppress
@@ -11,11 +12,12 @@ import torch
 from torch import Tensor
 
 from zoo import SampleError
-from zoo_action.clips.footage import Clip, Film, Footage, open_footage
+from zoo.video import Video
+from zoo_action.clips.footage import Clip, Film, Footage, FrameFolder, open_footage
 from zoo_action.clips.log_mel import BANDS, HOP, RATE, mel_power
 
 _HEARD_WHOLE = 15  # seconds; of longer videos, only a clip's own span is decoded
-_BYTES_PER_FRAME, _BYTES_PER_VIDEO = 100, 4000  # of an index, or of a folder's names
+_BYTES_PER_CLIP, _BYTES_PER_NAME, _INDEX_BYTES_PER_FRAME = 2000, 100, 16
 _LARGEST_SHARE = 0.125  # of the memory, for one video
 
 
@@ -26,6 +28,7 @@ class Memory:
         self.megabytes = megabytes
         self._free = megabytes * 2**20
         self._readers: dict[Hashable, Reader] = {}
+        self._videos: dict[Hashable, Video] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Memory, (self.megabytes,)
@@ -36,21 +39,35 @@ class Memory:
         return fits
 
     def open(self, clip: Clip) -> "Reader":
-        key = _identity(clip)
-        if key in self._readers:
-            return self._readers[key]
-        reader = Reader(open_footage(clip), self)
-        if key and self.claim(_BYTES_PER_VIDEO + _BYTES_PER_FRAME * reader.footage.length):
-            self._readers[key], reader.is_kept = reader, True
+        identity = _identity(clip.source) if isinstance(clip.source, str) else None
+        if known := self._readers.get((identity, clip.span)):
+            return known
+        reader = Reader(footage := open_footage(clip, self._video), self)
+        size = _BYTES_PER_CLIP + _BYTES_PER_NAME * footage.length * isinstance(footage, FrameFolder)
+        if identity and (identity in self._videos or not isinstance(footage, Film)) and self.claim(size):
+            self._readers[identity, clip.span], reader.is_kept = reader, True
         return reader
 
+    def _video(self, path: str) -> Video:
+        """The parts of a long video share its index, which takes a scan of the whole file."""
+        if (identity := _identity(path)) not in self._videos:
+            video = _recent_video(path, identity)
+            if not (identity and self.claim(_BYTES_PER_CLIP + _INDEX_BYTES_PER_FRAME * len(video))):
+                return video
+            self._videos[identity] = video
+        return self._videos[identity]
 
-def _identity(clip: Clip) -> Hashable:
-    """A file that is written anew is another one. None for what cannot be known again."""
-    if isinstance(clip.source, str):
-        with suppress(OSError):
-            status = os.stat(clip.source)
-            return clip.source, clip.span, status.st_mtime_ns, status.st_size
+
+@functools.lru_cache(maxsize=16)
+def _recent_video(path: str, identity: Hashable) -> Video:
+    return Video(path)
+
+
+def _identity(path: str) -> Hashable:
+    """A file that is written anew is another one. None for one that is not there."""
+    with suppress(OSError):
+        status = os.stat(path)
+        return os.path.abspath(path), status.st_mtime_ns, status.st_size
     return None
 
 
@@ -70,7 +87,7 @@ class Reader:
         size, known = self.footage.size_at(short_side), self._frames.setdefault(short_side, {})
         frame_bytes = 3 * size[0] * size[1]
         self._visits[short_side] = visits = self._visits.get(short_side, 0) + training
-        if training and visits == 2 and self.memory.claim(frame_bytes * self.footage.length):
+        if training and visits == 2 and self.is_kept and self.memory.claim(frame_bytes * self.footage.length):
             with suppress(SampleError):  # a damaged frame spoils only the clips that take it
                 known |= enumerate(self.footage.read(list(range(self.footage.length)), size))
         missing = sorted(set(indexes) - known.keys())

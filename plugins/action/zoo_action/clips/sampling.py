@@ -44,9 +44,9 @@ def _segments(length: int, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def training_box(width: int, height: int, options: ActionOptions) -> Box:
     short = min(width, height)
-    if options.crop == "center":
+    if options.crop_style == "center":
         return _squares(width, height, round(short * options.crop_fraction), [0.5])[0]
-    if options.crop == "jitter":
+    if options.crop_style == "jitter":
         side = round(short * options.crop_fraction / random.uniform(1, JITTER))
         return random.randint(0, width - side), random.randint(0, height - side), side, side
     steps = range(len(_SCALES))

@@ -80,9 +80,13 @@ class Locator:
         return found[0] if found else None
 
     @functools.cached_property
+    def clips(self) -> list[str]:
+        return [name.rstrip("/") for name in find_clips(self.root)]
+
+    @functools.cached_property
     def _by_stem(self) -> dict[str, list[str]]:
         clips = defaultdict(list)
-        for clip in (name.rstrip("/") for name in find_clips(self.root)):
+        for clip in self.clips:
             clips[_key(clip).rpartition("/")[2]].append(clip)
         return clips
 

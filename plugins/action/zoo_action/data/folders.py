@@ -1,5 +1,6 @@
 """A folder for each class."""
 
+import re
 from pathlib import Path
 
 from zoo import ZooError, listing
@@ -31,7 +32,7 @@ class VideoFolders(ClipSource):
                 f"{self.path} has no videos or frame folders inside class folders. Arrange them as "
                 "CLASS/clip.mp4 or CLASS/clip/0001.jpg, or give a CSV file with their labels."
             )
-        if not has_splits and all(name.lower() in SPLIT_NAMES for name in {e.labels[0] for e in entries}):
+        if not has_splits and all(map(_split_of, {entry.labels[0] for entry in entries})):
             raise ZooError(
                 f"Clips of {self.path} lie right in {listing(sorted({e.labels[0] for e in entries}))}, "
                 "so they have no classes. Put them in class folders there, or list their labels in train.csv."
@@ -39,8 +40,14 @@ class VideoFolders(ClipSource):
         return entries
 
 
+def _split_of(folder: str) -> str:
+    return SPLIT_NAMES.get(
+        re.sub(r"[ _-]?(set|data|split|videos?|clips?|frames|\d+)$", "", folder.lower()), ""
+    )
+
+
 def _place(name: str) -> tuple[str, str]:
     """The split and the class that a clip's folders name, each "" where there is none."""
     folders = name.rstrip("/").split("/")[:-1]
-    split = SPLIT_NAMES.get(folders[0].lower(), "") if folders else ""
+    split = _split_of(folders[0]) if folders else ""
     return split, "".join(folders[1:2] if split else folders[:1])

@@ -6,20 +6,27 @@ from pathlib import Path
 from zoo import ZooError
 from zoo.labels import choose_separator, read_class_names, split_cell
 
+_NO_LABEL = ("", "-1")
 _NAME_FILES = ("classInd.txt", "classes.txt", "class_names.txt", "label_map.txt")
 
 
 def split_cells(cells: set[str], option: str) -> dict[str, tuple[str, ...]]:
     """The labels in each distinct cell."""
-    filled = cells - {""}
+    filled = cells - set(_NO_LABEL)
     numbers = option == "auto" and all(re.fullmatch(r"\d+( +\d+)*", cell) for cell in filled)
     separator = " " if numbers else choose_separator(option, filled, plural=False)
-    return {"": ()} | {cell: tuple(split_cell(cell, separator)) if separator else (cell,) for cell in filled}
+    return dict.fromkeys(_NO_LABEL, ()) | {
+        cell: tuple(split_cell(cell, separator)) if separator else (cell,) for cell in filled
+    }
 
 
 def names_of_numbers(homes: dict[str, set[str]], folder: Path, option: str) -> dict[str, str]:
     """Names for labels that are numbers: from a file, or from the folders in which each label's clips lie."""
-    if not all(label.isdecimal() for label in homes):
+    if words := sorted(label for label in homes if not label.isdecimal()):
+        if option:
+            raise ZooError(
+                f"class_names names numbers, but a label is '{words[0]}'. Mend it, or leave that out."
+            )
         return {}
     files = [Path(option), folder / option] if option else [folder / name for name in _NAME_FILES]
     if file := next((file for file in files if file.is_file()), None):

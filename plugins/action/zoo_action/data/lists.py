@@ -4,12 +4,14 @@ import os
 import re
 from collections import defaultdict
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from zoo import ZooError, listing, tables
 from zoo.files import SPLIT_NAMES, walk
 from zoo_action.data import labels
-from zoo_action.data.finding import Locator
+from zoo_action.data.finding import Locator, is_video
+from zoo_action.data.folders import VideoFolders
 from zoo_action.data.rows import VIDEO_COLUMNS, Row, open_table, table_rows, text_rows
 from zoo_action.data.source import ClipSource, Entry
 
@@ -21,7 +23,11 @@ _SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_NAMES)})(?=list|set|[^a-z
 class VideoLists(ClipSource):
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return bool(_lists_in(path)) if path.is_dir() else path.suffix.lower() in _SUFFIXES
+        if not path.is_dir():
+            return path.suffix.lower() in _SUFFIXES
+        # Beside class folders, a list for testing alone is more likely a file of results than the data.
+        splits = set(map(_split_of, _lists_in(path)))
+        return bool(splits & {"train", ""}) or bool(splits and not VideoFolders.recognises(path))
 
     @property
     def folder(self) -> Path:
@@ -58,6 +64,10 @@ class VideoLists(ClipSource):
                 f"No video that {self.path} lists, such as '{rows[0].names[-1]}', is in {locator.root}. Say "
                 "where they are with --set video_root=FOLDER, or ignore lists with data_source=video-folders."
             )
+        if self.path.is_dir():
+            listed = {entry.file for _, entry in found}
+            for clip in (name for name in locator.clips if name and name not in listed):
+                self.ignore("clips that no list names, left out", clip)
         self._name_labels(found)
         return self._without_repeats(self._labelled(found, multi_label))
 
@@ -91,7 +101,10 @@ class VideoLists(ClipSource):
             return True
 
         table = open_table(file, self.options.sheet)
-        rows = text_rows(file, self.options, is_folder) if table is None else table_rows(table, self.options)
+        if table is None:
+            rows = text_rows(file, self.options, is_folder)
+        else:
+            rows = table_rows(table, self.options, needs_labels=split != "test")
         for row in rows:
             row.split = row.split or split
         return rows
@@ -147,10 +160,15 @@ def _lists_in(folder: Path) -> list[Path]:
     files = [folder / name for name in next(walk(folder))[2] if name.lower().endswith(_SUFFIXES)]
     files = [file for file in files if not file.name.startswith("~$")]  # a spreadsheet program's lock
     return (
-        [file for file in files if _split_of(file)]
+        [file for file in files if _split_of(file) and (_is_named_as_list(file) or _lists_videos(file))]
         or [file for file in files if file.stem.lower() in _USUAL_STEMS and _lists_videos(file)]
         or [file for file in files if file.suffix.lower() in tables.SUFFIXES and _lists_videos(file)]
     )
+
+
+def _is_named_as_list(file: Path) -> bool:
+    """As trainlist01.txt is, but not train_log.txt."""
+    return not re.sub(r"list|set|split|videos?|labels?|[\W\d_]", "", _SPLIT_WORD.sub("", file.stem).lower())
 
 
 def _lists_videos(file: Path) -> bool:
@@ -160,9 +178,15 @@ def _lists_videos(file: Path) -> bool:
     except ZooError:
         return file.stem.lower() in _USUAL_STEMS
     if table is None:
-        return any(re.search(r"[/\\]|\.\w{2,4}\b|\s\d+$", text) for _, text in tables.read_lines(file)[:20])
-    return (
-        not table.header_line
-        or table.find(*VIDEO_COLUMNS[:-2]) is not None
-        or file.stem.lower() in _USUAL_STEMS
-    )
+        lines = [text for _, text in tables.read_lines(file)[:20]]
+        return any(_begins_with_a_clip(text, file.parent) for text in lines)
+    if not table.header_line:
+        return any(_begins_with_a_clip(cell, file.parent) for _, row in islice(table, 20) for cell in row)
+    return table.find(*VIDEO_COLUMNS[:-2]) is not None or file.stem.lower() in _USUAL_STEMS
+
+
+def _begins_with_a_clip(text: str, folder: Path) -> bool:
+    words = text.split() or [""]
+    numbered = len(words) > 1 and all(word.isdecimal() for word in words[1:])
+    is_place = "/" in words[0] or words[0][:1].isdecimal() or os.path.isdir(folder / words[0])
+    return any(map(is_video, words)) or (numbered and is_place)

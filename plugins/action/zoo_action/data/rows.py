@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zoo import ZooError, listing
@@ -115,7 +115,7 @@ def _names_a_clip(table: Path, cells: list[str]) -> bool:
     return any(map(is_video, cells)) or ("/" in cells[0] and os.path.isdir(table.parent / cells[0]))
 
 
-def table_rows(table: Table, options: ListOptions) -> list[Row]:
+def table_rows(table: Table, options: ListOptions, needs_labels: bool) -> list[Row]:
     def column(given: str, usual: tuple[str, ...]) -> int | None:
         return None if given == "none" else table.require(given) if given else table.find(*usual)
 
@@ -127,30 +127,26 @@ def table_rows(table: Table, options: ListOptions) -> list[Row]:
         raise _unknown_column(table, "videos", "video_column")
     flags = {name: table.require(name) for name in options.label_columns}
     spans = {field: at for field, names in _SPAN_COLUMNS.items() if (at := table.find(*names)) is not None}
-    split, group = (
-        column(options.split_column, ("split", "subset", "set")),
-        column(options.group_column, _GROUP_COLUMNS),
-    )
-    if (
-        label is None
-        and not flags
-        and set(range(len(table.columns))) - {video, split, group, *spans.values()}
-    ):
-        raise _unknown_column(table, "labels", "label_column")
-    cut = [table.find("time_start"), table.find("time_end")]
+    split = column(options.split_column, ("split", "subset", "set"))
+    group = column(options.group_column, _GROUP_COLUMNS)
+    cut = [at for at in (table.find("time_start"), table.find("time_end")) if at is not None]
+    spans |= dict(zip(("start", "end"), cut, strict=True)) if len(cut) == 2 else {}
     is_kinetics = column_key(table.columns[video]) == "youtubeid"
-    if not is_kinetics:
-        spans |= {field: at for field, at in zip(("start", "end"), cut, strict=True) if at is not None}
+    unread = set(range(len(table.columns))) - {video, split, group, *spans.values()}
+    if label is None and not flags and unread and needs_labels:
+        raise _unknown_column(table, "labels", "label_column")
 
     rows = []
     for line, cells in table:
         place, names = f"{table.path}, line {line}", [cells[video]]
         if is_kinetics:  # its times tell where a clip was cut from, and are part of the clip's name
-            names.insert(0, "_".join([cells[video], *(cells[at].zfill(6) for at in cut if at is not None)]))
+            names.insert(0, "_".join([cells[video], *(cells[at].zfill(6) for at in cut)]))
         labels = tuple(name for name, at in flags.items() if _flag(cells[at], place, name))
         bounds = {field: _number(cells[at], place, field) for field, at in spans.items() if cells[at]}
         row = Row(place, tuple(names), labels if flags else None if label is None else cells[label])
         row.span, row.group = _span(place, **bounds), "" if group is None else cells[group]
+        if is_kinetics and cut:
+            row.span = replace(row.span, may_be_cut=True)
         row.split = "" if split is None or not cells[video] else _split(cells[split], place)
         rows.append(row)
     return rows

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from zoo import DataSource, Facts, PackedStrings, SampleError, Split, Text, ZooError, images, listing, video
-from zoo.files import natural_key
+from zoo.files import natural_key, walk
 from zoo.labels import rank_classes
-from zoo_action.clips.footage import WHOLE, Clip, Span
+from zoo_action.clips.footage import WHOLE, Clip, Span, is_frame
 from zoo_action.data.finding import find_clips, is_video, join_frames
 from zoo_action.data.made_up import write_squares
 
@@ -109,13 +109,36 @@ class ClipSource(DataSource):
                 labels=None if multi_label else clips.labels,
                 # A folder's size says nothing of its frames, and changes when it is copied.
                 files=clips.files if all(is_video(entry.file) for entry in entries) else None,
-                stamps=np.array([zlib.crc32(ascii((e.span, e.labels)).encode()) for e in entries], np.uint32),
+                stamps=np.array([self._stamp(entry) for entry in entries], np.uint32),
                 groups=functools.partial(self._groups, name),
             )
         return splits
 
+    def _stamp(self, entry: Entry) -> int:
+        """Where a split has no `files`, this alone tells one clip from all others."""
+        path, contents = self.root / entry.file, []
+        with suppress(OSError, ZooError):
+            frames = list(filter(is_frame, next(walk(path))[2])) if path.is_dir() else []
+            contents = [len(frames), *((path / name).stat().st_size for name in frames[:1] + frames[-1:])]
+            contents += [] if path.is_dir() else [path.stat().st_size]
+        return zlib.crc32(ascii((path.name, contents, str(entry.span), entry.labels)).encode())
+
     def _groups(self, split: str) -> list[Hashable]:
-        return [e.group or _recording(self.root / e.file) for e in self.entries if e.split == split]
+        """Clips that share a recording or a listed group, or are linked through others that do."""
+        entries = [entry for entry in self.entries if entry.split == split]
+        recordings = {file: _recording(self.root / file) for file in {entry.file for entry in entries}}
+        leaders: dict[Hashable, Hashable] = {}
+
+        def leader(key: Hashable) -> Hashable:
+            while (above := leaders.get(key, key)) != key:
+                leaders[key] = leaders.get(above, above)
+                key = above
+            return key
+
+        for entry in entries:
+            if entry.group:
+                leaders[leader(recordings[entry.file])] = leader(("group", entry.group))
+        return [leader(recordings[entry.file]) for entry in entries]
 
     @classmethod
     def sample(cls, folder: Path) -> Path:

@@ -15,7 +15,7 @@ Tensors = dict[str, Tensor]
 
 _IMAGE_EPS, _EPS = 1e-5, 1e-3
 _NEIGHBOUR_CORRELATION, _COLOUR_CORRELATION = 0.98, 0.9
-_LIFT = 5.0  # standard deviations; a response that is raised by this passes a ReLU unchanged
+_SHRINKING = 1 / 8  # so a raised response passes a ReLU unchanged down to eight deviations
 
 
 def is_image_resnet(tensors: Tensors) -> bool:
@@ -36,7 +36,7 @@ def inflate(image: Tensors, net: nn.Module) -> Tensors:
         deviation = (variance + _IMAGE_EPS).sqrt()
         gain = tensors[f"{norm}.weight"]
         if isinstance(module, Factorised) and _fits(weight, module.temporal, module.spatial):
-            parts, mean = _factorised(module, weight / deviation.view(-1, 1, 1, 1), mean / deviation, gain)
+            parts, mean = _factorised(module, weight, mean, variance, gain)
             variance, deviation = torch.ones_like(variance), torch.ones_like(variance)
         elif isinstance(module, Separated) and _fits(weight, module.depthwise, module.depthwise):
             mixture, pattern = _rank_one(weight)
@@ -81,34 +81,40 @@ def _rank_one(weight: Tensor) -> tuple[Tensor, Tensor]:
     return left[:, :, 0] * sizes[:, :1], right[:, 0].view(-1, 1, *weight.shape[2:])
 
 
-def _factorised(unit: Factorised, filters: Tensor, mean: Tensor, gain: Tensor) -> tuple[Tensors, Tensor]:
-    """The unit's tensors and its outputs' mean, for `filters` whose responses have unit variance.
+def _factorised(
+    unit: Factorised, filters: Tensor, mean: Tensor, variance: Tensor, gain: Tensor
+) -> tuple[Tensors, Tensor]:
+    """The unit's tensors and the mean of its outputs, which are the filters' responses at unit variance.
 
     The ReLU in the middle must lose nothing. A filter gets a negative twin where there is room, since
-    relu(x) - relu(-x) = x, and is lifted where there is none.
+    relu(x) - relu(-x) = x. Where there is none, its response is shrunk and raised by 1.
     """
-    spatial = unit.spatial.get_parameter("weight").detach().cpu()
+    spatial, deviation = unit.spatial.get_parameter("weight").detach().cpu(), (variance + _IMAGE_EPS).sqrt()
     middle, outputs = len(spatial), len(filters)
     kept, mixture = torch.arange(outputs), torch.eye(outputs)
     if middle < outputs:
-        seen = _on_photos(filters)
+        seen = _on_photos(filters) / deviation[:, None]
         kept = _most_distinct(seen * gain[:, None], middle)
         mixture = (seen @ torch.linalg.pinv(seen[kept])).float()
     twins = min(middle - len(kept), outputs)
-    lift = torch.cat([torch.zeros(twins), torch.full((len(kept) - twins,), _LIFT)])
+    raised = (torch.arange(len(kept)) >= twins).float()
+    scale = _SHRINKING**raised
     spare = middle - len(kept) - twins  # these keep their random filters, and nothing reads them yet
 
+    def for_middle(values: Tensor, twin: float, rest: float) -> Tensor:
+        return torch.cat([values, twin * values[:twins], torch.full((spare,), rest)])
+
     taken = torch.cat([filters[kept], -filters[:twins]])[:, :, None]
-    reading = torch.cat([mixture, -mixture[:, :twins], torch.zeros(outputs, spare)], 1)
+    reading = torch.cat([mixture / scale, -mixture[:, :twins], torch.zeros(outputs, spare)], 1)
     tensors = {
         "spatial.weight": torch.cat([taken, spatial[-spare:]]) if spare else taken,
-        "bn.weight": torch.full((middle,), (1 + _EPS) ** 0.5),
-        "bn.bias": torch.cat([lift, torch.zeros(twins + spare)]),
-        "bn.running_mean": torch.cat([mean[kept], -mean[:twins], torch.zeros(spare)]),
-        "bn.running_var": torch.ones(middle),
+        "bn.weight": for_middle(scale * ((variance + _EPS).sqrt() / deviation)[kept], 1, 1.0),
+        "bn.bias": for_middle(raised, 0, 0.0),
+        "bn.running_mean": for_middle(mean[kept], -1, 0.0),
+        "bn.running_var": for_middle(variance[kept], 1, 1.0),
         "temporal.weight": _over_time(reading[..., None, None], unit.temporal),
     }
-    return tensors, mixture @ (lift - mean[kept]) + mean
+    return tensors, mixture @ (raised / scale)
 
 
 def _on_photos(filters: Tensor) -> Tensor:

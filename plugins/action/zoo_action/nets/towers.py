@@ -89,7 +89,7 @@ class VisualTower(Tower):
     def __init__(self, options: ActionOptions, classes: int, multi_label: bool = False) -> None:
         super().__init__(options)
         layers, width = Layers(options.net), options.width
-        self.frozen_statistics = options.frozen_trunk_bn is True
+        self.frozen_statistics = options.frozen_backbone_norm is True
         self.is_3d, self.pools = layers.dimensions == 3, options.stem_pool
         for name, values in zip(("mean", "std"), statistics(options), strict=True):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
@@ -149,14 +149,14 @@ class AudioTower(Tower):
 
 def _recomputed(block: nn.Module, features: Tensor) -> Tensor:
     return checkpoint(
-        block, features, use_reentrant=False, context_fn=lambda: (nullcontext(), _statistics_kept(block))
+        block, features, use_reentrant=False, context_fn=lambda: (nullcontext(), statistics_kept(block))
     )
 
 
 @contextmanager
-def _statistics_kept(block: nn.Module) -> Iterator[None]:
-    """The second pass through a block would count its batch twice."""
-    norms = [module for module in block.modules() if isinstance(module, NORMS)]
+def statistics_kept(net: nn.Module) -> Iterator[None]:
+    """For a pass that must leave no trace in BatchNorm, as the second through a block."""
+    norms = [module for module in net.modules() if isinstance(module, NORMS)]
     before = [(norm.momentum, norm.num_batches_tracked) for norm in norms]
     for norm in norms:
         norm.momentum, norm.num_batches_tracked = 0.0, None
