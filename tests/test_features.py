@@ -132,13 +132,15 @@ def test_embeddings_keep_to_their_names_around_an_unreadable_file(cli, run, phot
     for name in "0 first.png", "blue/1 broken.png":
         (folder / name).write_text("no picture")
     outcome = cli("features", run.folder, folder, "--batch-size", 3, "--json", fails=True)
-    assert "No embedding for 2 files" in outcome.err and len(outcome.json["unreadable"]) == 2
+    assert "No embedding for 2 files" in outcome.err and len(outcome.json["bad_samples"]) == 2
     embeddings, names = read_embeddings(outcome.json)
     assert names == [f"{colour}/{number}.png" for colour in ("blue", "red") for number in range(3)]
     net, inputs = net_and_inputs(run, *(folder / name for name in names))
     torch.testing.assert_close(embeddings, net.forward_head(net.forward_features(inputs), pre_logits=True))
 
-    early, _ = read_embeddings(zoo.features(run, folder, layer="conv1"))
+    with pytest.raises(zoo.ZooError, match="another model or layer"):
+        zoo.features(run, folder, layer="conv1")
+    early, _ = read_embeddings(zoo.features(run, folder, layer="conv1", out="early"))
     torch.testing.assert_close(early, net.conv1(inputs).mean((2, 3)))
 
 

@@ -1,6 +1,7 @@
 """Folded BatchNorm gives the net's own outputs, whatever the net's wiring."""
 
 import threading
+import weakref
 
 import pytest
 import timm
@@ -85,6 +86,18 @@ def test_sound_and_video_convolutions_are_folded(dimensions):
     assert (
         norms_left(nn.Sequential(conv(2, 4, 1, groups=2), norm(4)), torch.randn(2, 2, *[3] * dimensions)) == 0
     )
+
+
+def test_watching_keeps_no_activation_alive():
+    net, outputs = with_statistics(Wired(WIRINGS["plain"][1])), []
+    net.conv.register_forward_hook(lambda _, __, output: outputs.append(weakref.ref(output)))
+
+    def trial():
+        net(torch.randn(1, 3, 5, 5))
+        outputs.append(outputs.pop()() is None)
+
+    folded_norms(net, trial)
+    assert outputs == [True]
 
 
 @torch.no_grad()

@@ -69,3 +69,13 @@ def test_fused_and_foreign_kernels_are_counted_for_one_sample(layer, shape, expe
     graph = zoo.Graph(layer.eval(), {"x": torch.randn(3, *shape)}, ["y"])
     assert count_cost(graph, {"layer": layer}).own["layer"] == expected
     assert torch.backends.mkldnn.enabled and torch.backends.mha.get_fastpath_enabled()
+
+
+def test_a_detector_costs_what_its_image_size_does(cli):
+    settings = ["--set", "backbone=resnet18", "--set", "image_size=250"]
+    assert cli("info", "retinanet", *settings, "--json").json["network"]["inputs"]["images"] == [
+        1,
+        3,
+        256,
+        256,
+    ]

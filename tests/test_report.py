@@ -153,6 +153,15 @@ def test_the_page_goes_beside_its_run_or_into_the_working_folder(tmp_path, monke
 TINY = {"image_size": 16, "batch_size": 4, "steps": 2, "log_every": 1}
 
 
+def test_a_users_own_report_html_is_replaced_only_by_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runs = [make_run(tmp_path / name) for name in "ab"]
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(ZooError, match="not a report of zoo's"):
+        zoo.report(runs)
+    assert report(runs, "report.html") == report(runs)
+
+
 @pytest.mark.parametrize("several_labels", [False, True])
 def test_each_worst_mistake_keeps_its_own_picture_when_the_data_is_gone(tmp_path, several_labels):
     classes, shades, rows = ("<script>", "=1+1"), {}, []

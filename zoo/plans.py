@@ -198,7 +198,8 @@ def _refuse_other_files(folder: RunFolder) -> None:
     """A folder may hold a scheduler's logs, but nothing of the user's that a run would replace."""
     if os.path.exists(folder.path) and not folder.path.is_dir():
         raise ZooError(f"--out {folder.path} is a file. Give a folder for the run.")
-    own = (folder.config, folder.split, folder.metrics, folder.summary, folder.report, folder.checkpoints)
+    own = [folder.config, folder.split, folder.metrics, folder.summary, folder.report, folder.checkpoints]
+    own += [folder.trace]
     if not folder.lock_file.exists() and (found := [path.name for path in own if path.exists()]):
         raise ZooError(
             f"{folder.path} holds {listing(found)}, which a run would replace. Choose another --out."

@@ -69,7 +69,7 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
                 )
         else:
             launch, steps_left = _Launch(plan, placement, None), 1
-            path = plan.out or distributed.on_rank_zero(lambda: _new_folder(plan.resolved.name))
+            path = plan.out or distributed.on_rank_zero(lambda: new_folder(plan.resolved.name))
             folder = _claim(plan, path, held, run_log)
             if distributed.on_rank_zero(folder.holds_run):  # another job has used it meanwhile
                 raise occupied(folder)
@@ -108,7 +108,7 @@ def _finished_summary(folder: RunFolder, plan: Plan) -> dict[str, Any]:
     return summary
 
 
-def _new_folder(model: str) -> Path:
+def new_folder(model: str) -> Path:
     stem = re.sub(r"[^\w.-]+", "-", model.rpartition(":")[2]) + time.strftime("-%Y%m%d-%H%M%S")
     with storage.writing(Path("runs")):
         Path("runs").mkdir(exist_ok=True)
@@ -157,6 +157,7 @@ class _Launch:
             self._split["pruned"] = pruned
         self.carried_rows = {head: rows for report in reports for head, rows in report.carried_rows.items()}
         self.trainer = Trainer(task, data, placement)
+        self.trainer.scores_start = bool(task.options.load and (task.options.prune or task.options.teacher))
         self.trainer.state.loads = [report.as_json() for report in reports]
         self.metadata = {
             "model": resolved.name,

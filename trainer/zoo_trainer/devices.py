@@ -98,6 +98,9 @@ class Placement:
 
     def place(self, module: nn.Module) -> None:
         module.to(self.device)
+        recurrent = any(isinstance(part, nn.RNNBase) for part in module.modules())
+        if recurrent and self.precision == "bf16" and self._options.precision == "auto":
+            self.precision = "fp32"  # autocast runs cuDNN's RNNs in fp16, whose gradients would underflow
         wish = self._options.channels_last
         if self.device.type == "cuda" if wish == "auto" else wish:
             for parameter in module.parameters():

@@ -13,7 +13,7 @@ from zoo_trainer.batches import Prepared, read_in_order
 from zoo_trainer.devices import Placement
 from zoo_trainer.distributed import gather, rank, world_size
 from zoo_trainer.folding import folded_norms
-from zoo_trainer.kernels import uncompiled
+from zoo_trainer.kernels import untuned
 from zoo_trainer.seeding import derive_seed, seed_globals
 from zoo_trainer.storage import writing
 from zoo_trainer.task import Task
@@ -42,7 +42,7 @@ def folded_for(
             return method(batch)
         return None
 
-    with uncompiled(task):
+    with untuned(task):
         return folded_norms(task, trial)
 
 
@@ -61,7 +61,7 @@ def score(
     folded = folded_for(task, task.evaluate, data, placement, size)
     for batch, indexes in read_in_order(data, mine, size, task.collate, placement, seed, unreadable):
         seed_globals(derive_seed(seed, "evaluate", indexes[0]), placement.device)
-        with placement.scoring_autocast(), uncompiled(task), folded:
+        with placement.scoring_autocast(), untuned(task), folded:
             output = task.evaluate(batch)
         names = [data.split.name_of(index) for index in indexes]
         for metric in metrics:
@@ -95,6 +95,6 @@ def make_samples(task: Task, data: Prepared, placement: Placement) -> Mapping[st
     indexes = [len(data) * number // count for number in range(count)]
     for batch, _ in read_in_order(data, indexes, count, task.collate, placement, seed):
         seed_globals(seed, placement.device)
-        with placement.scoring_autocast(), uncompiled(task):
+        with placement.scoring_autocast(), untuned(task):
             return task.samples(batch)
     return {}

@@ -14,8 +14,9 @@ class _Anchor(nn.Module):
         super().__init__()
         # Makes a rank join the exchange even if its loss reaches no other parameter.
         self.used = nn.Parameter(torch.zeros((), device=parameters[0].device))
-        # Without one, DDP warns that looking for unused parameters is needless.
-        self.unused = nn.Parameter(torch.zeros((), device=parameters[0].device))
+        # Without one, DDP warns that looking for unused parameters is needless. With one, it waits for a GPU.
+        if not parameters[0].is_cuda:
+            self.unused = nn.Parameter(torch.zeros((), device=parameters[0].device))
         self.held = nn.ParameterList(parameters)
 
     def forward(self, loss: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakIdKeyDictionary
 
 from zoo_trainer.devices import map_tensors
 
@@ -31,7 +32,7 @@ class _Watcher(TorchFunctionMode):
     def __init__(self, net: nn.Module) -> None:
         super().__init__()
         self._own = {id(tensor) for tensor in (*net.parameters(), *net.buffers())} | {id(None)}
-        self._outputs: dict[int, tuple[Tensor, int]] = {}  # held, so that no other tensor gets their ids
+        self._makers = WeakIdKeyDictionary()  # from an output to the id of its convolution's weight
         self.convolutions: dict[int, tuple[Tensor, Tensor | None]] = {}  # by the id of the weight
         self.norms: dict[int, Mapping[str, Any]] = {}  # by the id of the running mean
         self.readers: dict[int, set[int]] = defaultdict(set)
@@ -49,15 +50,15 @@ class _Watcher(TorchFunctionMode):
                 self.note_read(argument)
         if func in _CONVOLUTIONS and len(args) > 2:
             weight, bias = args[1:3]
-            self._outputs[id(result)] = result, id(weight)
+            self._makers[result] = id(weight)
             same_bias = self.convolutions.setdefault(id(weight), (weight, bias))[1] is bias
             if not ({id(weight), id(bias)} <= self._own and same_bias and result.ndim == weight.ndim):
                 self.note_read(result)
         return result
 
     def note_read(self, value: Any, reader: int = _ELSEWHERE) -> Any:
-        if id(value) in self._outputs:
-            self.readers[self._outputs[id(value)][1]].add(reader)
+        if isinstance(value, Tensor) and value in self._makers:
+            self.readers[self._makers[value]].add(reader)
         return value
 
     def _note_norm(self, call: Mapping[str, Any]) -> None:
@@ -66,7 +67,7 @@ class _Watcher(TorchFunctionMode):
         first = self.norms.setdefault(key, tensors | {"eps": call["eps"]})
         fixed = all(id(value) in self._own and value is first[name] for name, value in tensors.items())
         self.note_read(call["input"], key if fixed and not call["training"] else _ELSEWHERE)
-        self.sources[key].add(self._outputs.get(id(call["input"]), (None, _ELSEWHERE))[1])
+        self.sources[key].add(self._makers.get(call["input"], _ELSEWHERE))
 
 
 class _Folded(TorchFunctionMode):

@@ -1,7 +1,7 @@
 """Faster kernels for a run: cuDNN's autotuning, and torch.compile."""
 
 from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -44,9 +44,15 @@ def compiled(task: Task) -> Iterator[None]:
             net._compiled_call_impl = None
 
 
-def uncompiled(task: Task) -> AbstractContextManager[Any]:
-    """For validation, whose other mode and batch sizes would each be compiled anew."""
-    return torch.compiler.set_stance("force_eager") if task.options.compile else nullcontext()
+@contextmanager
+def untuned(task: Task) -> Iterator[None]:
+    """For validation, each of whose other shapes would be tuned and compiled anew, for a pass or two."""
+    tuning, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        with torch.compiler.set_stance("force_eager") if task.options.compile else nullcontext():
+            yield
+    finally:
+        torch.backends.cudnn.benchmark = tuning
 
 
 def _callable_parts(module: nn.Module) -> Iterator[nn.Module]:

@@ -60,6 +60,7 @@ class Trainer:
         self._rewire()
         self._stepper = Stepper(self.state, self.sampler)
         self._unread: Launched | None = None
+        self.scores_start = False  # whether the starting weights compete with the trained ones
         self._stop_signal = 0
         if self.options.schedule == "plateau" and not (self.scored and task.main_metric):
             raise ZooError("The schedule 'plateau' follows a validation score, and this run has none.")
@@ -124,7 +125,7 @@ class Trainer:
             log.info("This model has no linear head to fit on its own, so it goes straight to training.")
         if self.state.average:
             self.state.average.restart()
-        if self.options.head_fit or not self.timeline.total_steps:
+        if self.options.head_fit or self.scores_start or not self.timeline.total_steps:
             self._validate()
         if self._is_over():
             self._show_samples()

@@ -34,7 +34,7 @@ def features(as_json: bool, **arguments: Any) -> None:
     else:
         for path, content in _rows(result):
             console.result(f"{content}  -> {path}")
-    if unreadable := result.get("unreadable"):
+    if unreadable := result.get("bad_samples"):
         for cause in () if as_json else unreadable.values():
             console.error(cause)
         raise ZooError(f"No embedding for {console.counted(len(unreadable), 'file')}: {listing(unreadable)}.")
@@ -43,9 +43,8 @@ def features(as_json: bool, **arguments: Any) -> None:
 def _rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
     if embedded := result.get("embeddings"):
         files, width = embedded["shape"]
-        return [
-            (embedded["output"], f"{console.counted(files, 'file')} x {width:,}, from {embedded['layer']}")
-        ]
+        origin = f"the {embedded['side']} of {embedded['layer']}"
+        return [(embedded["output"], f"{console.counted(files, 'file')} x {width:,}, from {origin}")]
     grid, heat = result["channels"], result["activation"]
     count, height, width = grid["shape"]
     share = f"{grid['shown']:,} of " * (grid["shown"] < count) + console.counted(count, "channel")

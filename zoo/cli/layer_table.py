@@ -21,8 +21,8 @@ def show_network(network: Mapping[str, Any]) -> None:
         sizes = ", ".join(f"{count:,} {name}" for name, count in network["vocabularies"].items())
         exact = f" ({parameters:,})" * (parameters >= 1000)
         totals.append(("parameters", _rounded(parameters) + exact + f", with {sizes}" * bool(sizes)))
-    if network["training_parameters"]:
-        totals.append(("", f"and {_rounded(network['training_parameters'])} that only training uses"))
+    if network["training_only_parameters"]:
+        totals.append(("", f"and {_rounded(network['training_only_parameters'])} that only training uses"))
     if network["multiply_adds"] is not None:
         inputs = ", ".join(f"{name} {_shape(shape)}" for name, shape in network["inputs"].items() if shape)
         totals.append(("multiply-adds", f"{_rounded(network['multiply_adds'])}, for {inputs}"))

@@ -27,6 +27,7 @@ class Cost:
 def count_cost(graph: Graph, layers: Layers) -> Cost:
     packed = any(0 in axes for axes in graph.axes.values())  # its rows are nodes or edges, not samples
     inputs = {name: each if packed or not each.ndim else each[:1] for name, each in graph.inputs.items()}
+    inputs = {name: _at_full_size(graph, name, example) for name, example in inputs.items()}
     cost = Cost({name: list(example.shape) for name, example in inputs.items()})
     counter = FlopCounterMode(display=False, custom_mapping=_formulas())
     running = [""]
@@ -48,6 +49,20 @@ def count_cost(graph: Graph, layers: Layers) -> Cost:
         graph.module(*inputs.values())
         book()
     return cost
+
+
+def _at_full_size(graph: Graph, name: str, example: torch.Tensor) -> torch.Tensor:
+    """A graph's example may be smaller than the images that the model takes, to keep its export quick."""
+    size, axes = graph.preprocessing.get("image_size"), graph.axes.get(name, {})
+    if (
+        not isinstance(size, int)
+        or set(axes) != {2, 3}
+        or example.ndim != 4
+        or max(example.shape[2:]) >= size
+    ):
+        return example
+    sides = [math.ceil(size / axes[index].multiple) * axes[index].multiple for index in (2, 3)]
+    return torch.nn.functional.interpolate(example, sides)
 
 
 @contextmanager

@@ -22,6 +22,7 @@ log = logging.getLogger("zoo")
 
 _MOST_HEADER_BYTES = 99_000_000  # safetensors refuses a header of 100 MB
 _PROGRESS_SECONDS = 10
+_CHANNELS_FIRST = (nn.modules.conv._ConvNd, nn.modules.batchnorm._NormBase, nn.GroupNorm)
 
 
 def embed_folder(probe: Probe, folder: Path, layer: str | None, out: Path) -> dict[str, Any]:
@@ -35,6 +36,9 @@ def embed_folder(probe: Probe, folder: Path, layer: str | None, out: Path) -> di
             f"The names of {len(files):,} files do not fit one safetensors file. Embed subfolders."
         )
     embedder = _Embedder(probe, _first_survey(probe, files), layer)
+    path = out / f"{Path(os.path.abspath(folder)).name}-embeddings.safetensors"
+    origin = {"made_by": probe.model, "layer": embedder.layer, "side": embedder.side}
+    _refuse_to_replace(path, origin, set(names.values()))
     with storage.writing(out):
         out.mkdir(parents=True, exist_ok=True)
 
@@ -46,20 +50,27 @@ def embed_folder(probe: Probe, folder: Path, layer: str | None, out: Path) -> di
             log.info(f"Embedded {len(rows):,} of {len(files):,} files.")
             told = time.monotonic()
     if len({row.shape for row in rows.values()}) > 1:
-        raise ZooError(f"The width of {embedder.description} depends on the input. Choose another --layer.")
+        raise ZooError(f"The width of {embedder.layer} depends on the input. Choose another --layer.")
     embeddings = torch.stack(list(rows.values()))
-    path = out / f"{Path(os.path.abspath(folder)).name}-embeddings.safetensors"
-    metadata = {
-        "names": [names[file] for file in rows],
-        "made_by": probe.model,
-        "layer": embedder.description,
-    }
-    storage.save_tensors(path, {"embeddings": embeddings}, metadata)
+    storage.save_tensors(path, {"embeddings": embeddings}, {"names": [names[file] for file in rows]} | origin)
+    written = {"output": str(path), "layer": embedder.layer, "side": embedder.side}
     return {
         "input": str(folder),
-        "embeddings": {"output": str(path), "layer": embedder.description, "shape": list(embeddings.shape)},
-        "unreadable": embedder.unreadable,
+        "embeddings": written | {"shape": list(embeddings.shape)},
+        "bad_samples": embedder.unreadable,
     }
+
+
+def _refuse_to_replace(path: Path, origin: dict[str, str], names: set[str]) -> None:
+    """Folders share names such as `train`, and a file may have taken hours."""
+    if not path.exists():
+        return
+    earlier = storage.read_metadata(path) if storage.is_ours(path) else {}
+    same_origin = all(str(earlier.get(key)) == value for key, value in origin.items())
+    if not (same_origin and names.issuperset(earlier.get("names", ()))):
+        raise ZooError(
+            f"{path} is of other files, or another model or layer. Remove it, or give another --out."
+        )
 
 
 def _without_own_pictures(files: list[Path], out: Path) -> list[Path]:
@@ -88,16 +99,17 @@ class _Embedder:
         if not (layer or head or survey.grids):
             raise ZooError(f"Name the layer of {probe.model} to embed with --layer. `zoo info` lists them.")
         self._probe, self._takes_input = probe, head is not None
-        self._layer = layer or head or deepest_layer(survey)
-        probe.require_output(survey, self._layer)
-        self.description = f"the input of {head}" if head else self._layer
-        grid, module = survey.grids.get(self._layer), probe.layers[self._layer]
-        # Where there is no map to tell, only convolutions put their channels first.
-        convolved = isinstance(module, nn.modules.conv._ConvNd) or len(survey.shapes[self._layer]) > 3
+        self.layer = layer or head or deepest_layer(survey)
+        probe.require_output(survey, self.layer)
+        self.side = "input" if head else "output"
+        grid, module = survey.grids.get(self.layer), probe.layers[self.layer]
+        # Where there is no map to tell, only convolutions and their norms put the channels first.
+        *_, last = [module, *(part for part in module.modules() if list(part.parameters(recurse=False)))]
+        convolved = isinstance(last, _CHANNELS_FIRST) or len(survey.shapes[self.layer]) > 3
         self._channels_first = (
             not grid.channels_last if grid else convolved and not isinstance(module, nn.Linear)
         )
-        self._in_batches = self._layer in survey.single and survey.shapes[self._layer][:1] == (1,)
+        self._in_batches = self.layer in survey.single and survey.shapes[self.layer][:1] == (1,)
         self.unreadable: dict[str, str] = {}
 
     def embed(self, files: Sequence[Path]) -> Iterator[tuple[Path, Tensor]]:
@@ -112,7 +124,7 @@ class _Embedder:
             if readable and calls:
                 yield file, torch.cat(calls).mean(0)  # over a file's tiles or frames
             elif readable:
-                self.unreadable[str(file)] = f"{file} never reaches the layer {self._layer}."
+                self.unreadable[str(file)] = f"{file} never reaches the layer {self.layer}."
 
     def _pass(self, files: Sequence[Path]) -> tuple[list[Tensor], list[Path]]:
         """The (rows, channels) of each call of the layer, and the files that could be read."""
@@ -124,7 +136,7 @@ class _Embedder:
                 rows = rows if self._channels_first else rows.movedim(-1, 1)
                 calls.append(rows.reshape(*rows.shape[:2], -1).mean(2).cpu())
 
-        layers = {self._layer: self._probe.layers[self._layer]}
+        layers = {self.layer: self._probe.layers[self.layer]}
         with hooked(layers, before=keep) if self._takes_input else hooked(layers, after=keep):
             errors = self._probe.run(files)[1]
         self.unreadable |= errors

@@ -28,7 +28,7 @@ _MOST = 0.8  # of the parameters; a layer that holds more says little until it i
 @callers_randomness_kept()
 def describe_network(target: str, is_model: bool, settings: Sequence[str], depth: int) -> dict[str, Any]:
     """What cannot be found out is None, and `error` says why: the rest of `zoo info` is still of use."""
-    about: dict[str, Any] = dict.fromkeys(("parameters", "training_parameters", "multiply_adds"))
+    about: dict[str, Any] = dict.fromkeys(("parameters", "training_only_parameters", "multiply_adds"))
     about |= {"inputs": {}, "vocabularies": {}, "layers": [], "error": ""}
     try:
         task, trained = (_untrained if is_model else _trained)(target, settings)
@@ -36,7 +36,7 @@ def describe_network(target: str, is_model: bool, settings: Sequence[str], depth
         return about | {"error": _cause(error)}
     weights = dict(task.named_parameters())
     about["parameters"] = sum(tensor.numel() for tensor in model_part(task, weights).values())
-    about["training_parameters"] = _size(task) - about["parameters"]
+    about["training_only_parameters"] = _size(task) - about["parameters"]
     sized = {head if isinstance(head, str) else head.vocabulary for head in task.heads.values()}
     about["vocabularies"] = {name: len(task.facts[name]) for name in sorted(sized & task.facts.keys())}
     cost = Cost({})

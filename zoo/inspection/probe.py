@@ -14,7 +14,7 @@ from zoo.inference import source_for
 from zoo.inspection.layers import find_layer, first_tensor, hooked, layers_of
 from zoo.inspection.maps import Grid, grid_of
 from zoo.prediction import Job
-from zoo.trained import Trained
+from zoo.trained import Trained, with_own_task
 from zoo_trainer.devices import Placement
 from zoo_trainer.errors import SampleError, ZooError
 from zoo_trainer.seeding import callers_randomness_kept, seed_globals
@@ -53,7 +53,7 @@ class Probe:
     def __init__(self, trained: Trained, scratch: Path) -> None:
         self.model = trained.resolved.name
         self._placement = Placement(trained.resolved.options, training=False)
-        self.task = trained.build(self._placement).requires_grad_(False)
+        self.task = with_own_task(trained).build(self._placement).requires_grad_(False)
         self.layers = layers_of(self.task)
         self.source, self._data_options = source_for(trained)
         self._scratch = scratch  # for sources that write their outputs themselves

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from zoo.reporting.page import render
+from zoo.reporting.page import SIGNATURE, render
 from zoo.reporting.runs import read_runs
 from zoo_trainer import storage
 from zoo_trainer.errors import ZooError
@@ -22,6 +22,10 @@ def report(runs: Place | Iterable[Place], out: Place | None = None) -> Path:
     path = Path(out).expanduser() if out is not None else folders[0] if len(records) == 1 else Path()
     if path.is_dir():
         path /= "report.html"
+        if path.is_file() and path.parent not in folders and SIGNATURE.encode() not in path.read_bytes():
+            raise ZooError(
+                f"{path} is not a report of zoo's. To replace it, or for another name: --out FILE."
+            )
     if path.suffix.lower() not in (".html", ".htm"):  # also keeps it from replacing a file of the run
         raise ZooError(f"Cannot write the report to {path}: its name must end in .html.")
     page = render(records)

@@ -32,6 +32,8 @@ _LOAD_ROWS = (
 )
 _URL = re.compile(r"\b(https?://)(?:[^/\s]*@)?([^\s?\"]*)(\?[^\s\"]*)?")
 
+SIGNATURE = tag("meta", name="generator", content="zoo")
+
 
 def render(runs: Runs) -> str:
     title = runs[0].label if len(runs) == 1 else f"{len(runs)} runs compared"
@@ -52,6 +54,7 @@ def render(runs: Runs) -> str:
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", http_equiv="refresh", content=REFRESH_SECONDS) if running else None,
+        SIGNATURE,
         tag("link", rel="icon", href="data:,"),  # or a browser asks the server for one
         tag("title", f"{title} · zoo"),
         tag("style", Markup(STYLE)),
