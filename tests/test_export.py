@@ -62,6 +62,11 @@ class Unpadded(Toy):
         return nn.functional.avg_pool2d(maps, 3, stride=1).mean((2, 3))
 
 
+class Mirrored(Toy):
+    def pool(self, maps):
+        return torch.mul(*torch.cat([maps, maps.flip(1)]).chunk(2)).mean((2, 3))
+
+
 class SmallExample(RowByRow):
     def graph(self):
         return zoo.Graph(
@@ -196,6 +201,10 @@ def test_weights_export_even_where_no_graph_does(as_task):
 def test_a_size_that_cannot_be_free_is_fixed_and_said_to_be(as_task, caplog):
     assert as_task(RowByRow, "toy.pt2")["inputs"]["input"]["shape"] == ["batch", 3, 4, 4]
     assert "Only the batch size is free" in caplog.text
+
+
+def test_a_split_of_the_batch_exports(as_task):
+    assert as_task(Mirrored, "toy.onnx")["inputs"]["input"]["shape"] == ["batch", 3, "height", "width"]
 
 
 def test_the_smallest_size_is_one_that_works(as_task):

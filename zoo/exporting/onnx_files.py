@@ -3,6 +3,7 @@
 import json
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,9 +39,12 @@ def write(
         output_names=list(graph.outputs),
         opset_version=OPSET,
         custom_translation_table={operator.le: _at_most},
+        optimize=False,
         verbose=False,
     )
     assert program is not None
+    with suppress(Exception):  # it fails on a split of a free dimension, and the graph is right without it
+        program.optimize()
     model = program.model
     names: dict[str, str] = {}
     for value, axes in zip(model.graph.inputs, free_axes(graph).values(), strict=True):

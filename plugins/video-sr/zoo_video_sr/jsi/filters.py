@@ -27,8 +27,13 @@ def filter_separably(images: Tensor, vertical: Tensor, horizontal: Tensor, scale
     """Filter down, then filter that result across. Kernel channels are 41 * sub-pixel position + tap."""
     planes, radius = images[:, :, None], DETAIL_TAPS // 2
     for dim, padding, kernels in ((-2, (0, 0, radius, radius), vertical), (-1, (radius, radius), horizontal)):
-        shifted = F.pad(planes, padding).unfold(dim, DETAIL_TAPS, 1).unbind(-1)
-        planes = _weighted_sum(shifted, kernels.contiguous().unflatten(1, (-1, DETAIL_TAPS)))
+        windows = F.pad(planes, padding).unfold(dim, DETAIL_TAPS, 1)
+        taps = kernels.contiguous().unflatten(1, (-1, DETAIL_TAPS))
+        planes = (
+            _at_once(windows, taps)
+            if torch.compiler.is_exporting()
+            else _weighted_sum(windows.unbind(-1), taps)
+        )
     return F.pixel_shuffle(planes.flatten(1, 2), scale)
 
 
@@ -36,10 +41,19 @@ def filter_locally(images: Tensor, logits: Tensor, scale: int) -> Tensor:
     """A weighted 9x9 mean. Logit channels are scale² * tap + sub-pixel position."""
     height, width = images.shape[-2:]
     padded = F.pad(images[:, :, None], (CONTRAST_SIDE // 2,) * 4)
-    offsets = range(CONTRAST_SIDE)
-    shifted = [padded[..., y : y + height, x : x + width] for y in offsets for x in offsets]
-    kernels = logits.contiguous().unflatten(1, (CONTRAST_SIDE**2, -1)).softmax(1)
-    return F.pixel_shuffle(_weighted_sum(shifted, kernels.transpose(1, 2)).flatten(1, 2), scale)
+    kernels = logits.contiguous().unflatten(1, (CONTRAST_SIDE**2, -1)).softmax(1).transpose(1, 2)
+    if torch.compiler.is_exporting():
+        planes = _at_once(padded.unfold(3, CONTRAST_SIDE, 1).unfold(4, CONTRAST_SIDE, 1).flatten(5), kernels)
+    else:
+        offsets = range(CONTRAST_SIDE)
+        shifted = [padded[..., y : y + height, x : x + width] for y in offsets for x in offsets]
+        planes = _weighted_sum(shifted, kernels)
+    return F.pixel_shuffle(planes.flatten(1, 2), scale)
+
+
+def _at_once(windows: Tensor, kernels: Tensor) -> Tensor:
+    """`_weighted_sum` with the taps last, for an export, in which each tap would be several operators."""
+    return (windows.movedim(-1, 3) * kernels[:, None]).sum(3)
 
 
 def _weighted_sum(shifted: Sequence[Tensor], kernels: Tensor) -> Tensor:
@@ -58,4 +72,5 @@ def _weighted_sum(shifted: Sequence[Tensor], kernels: Tensor) -> Tensor:
 
 def _box_mean(images: Tensor) -> Tensor:
     mode = "reflect" if all(side > 2 for side in images.shape[-2:]) else "replicate"
-    return smooth(F.pad(images, (2, 2, 2, 2), mode), [0.2] * 5)
+    padded = F.pad(images, (2, 2, 2, 2), mode)
+    return F.avg_pool2d(padded, 5, stride=1) if torch.compiler.is_exporting() else smooth(padded, [0.2] * 5)

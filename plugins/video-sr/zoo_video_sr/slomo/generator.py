@@ -50,7 +50,7 @@ class BidirectionalLstm(nn.Module):
     def forward(self, sequence: list[Tensor]) -> list[Tensor]:
         # Both directions have the same weights, so they run as one batch.
         both = self.forward_net([torch.cat(pair) for pair in zip(sequence, sequence[::-1], strict=True)])
-        onward, back = zip(*(step.chunk(2) for step in both), strict=True)
+        onward, back = zip(*(step.unflatten(0, (2, -1)).unbind() for step in both), strict=True)
         return [self.conv_1x1(torch.cat(pair, 1)) for pair in zip(onward, back[::-1], strict=True)]
 
 
