@@ -137,10 +137,10 @@ def test_the_encoder_equals_a_loop_over_edges_and_treelets():
     torch.testing.assert_close([vectors[1] for vectors in encoder(graphs)], expected, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("rounds", [0, 3])
+@pytest.mark.parametrize(("rounds", "sync_bn"), [(0, True), (3, False)])
 @pytest.mark.parametrize("formula", FORMULAS)
-def test_one_pair_trains_with_no_treelet_or_one_and_in_bf16(formula, rounds):
-    task = build(rounds=rounds, symbol_dropout=0.5).float().train()
+def test_one_pair_trains_with_no_treelet_or_one_and_in_bf16(formula, rounds, sync_bn):
+    task = build(rounds=rounds, sync_bn=sync_bn, symbol_dropout=0.5).float().train()
     with torch.autocast("cpu", torch.bfloat16):
         terms = task.loss(batch((formula, formula)))
     sum(terms.values()).backward()

@@ -91,10 +91,7 @@ def test_a_malformed_statement_is_named_and_the_rest_goes_on(run, sample, cli, t
     place = f"{data / 'train' / '0017'}, line 4"
     (found,) = zoo.check_data("formulanet", data, recipe="quick")["unreadable"]
     assert place in found["error"]
-    assert (
-        "train/0017 line 4"
-        in cli("train", "formulanet", "--data", data, "--recipe", "quick", "--steps", 1).err
-    )
+    assert place in cli("train", "formulanet", "--data", data, "--recipe", "quick", "--steps", 1).err
     bad, good = cli("predict", run.folder, data / "train" / "0017", "--json", fails=True).lines
     assert place in bad["error"] and good["line"] == 6
 
@@ -102,8 +99,6 @@ def test_a_malformed_statement_is_named_and_the_rest_goes_on(run, sample, cli, t
 @pytest.mark.parametrize(
     ("old", "new", "line"),
     [
-        ("(n + _0)", "(n + _0", 2),
-        ("T c= c+ f0 c_0 f0\n", "", 2),
         ("+ |-", "x |-", 4),
         ("+ |-", "+|-", 4),
         ("- |- T\n", "", 6),
@@ -179,3 +174,18 @@ def test_finetuning_keeps_the_rows_of_known_symbols(run, sample, tmp_path):
     )
     assert new.keys() - old.keys() == {"#next", "divides"}
     assert all(torch.equal(old[symbol], new[symbol]) for symbol in old.keys() & new.keys())
+
+
+@pytest.mark.parametrize(("old", "new"), [("(n + _0)", "(n + _0"), ("T c= c+ f0 c_0 f0\n", "")])
+def test_a_malformed_conjecture_costs_only_its_own_examples(old, new, tmp_path):
+    (tmp_path / "1").write_text(PROBLEM.replace(old, new))
+    for readable in (0, 2):
+        found = zoo.check_data("formulanet", tmp_path, recipe="quick", val_fraction=0)
+        assert ["1, line 2:" in each["error"] for each in found["unreadable"]] == [True, True]
+        assert found["splits"]["train"]["samples"] == 2 + readable
+        (tmp_path / "2").write_text(PROBLEM)
+
+
+def test_a_plain_tar_is_unpacked(sample, tmp_path):
+    archive = shutil.make_archive(tmp_path / "holstep", "tar", sample)
+    assert zoo.check_data("formulanet", archive, recipe="quick")["splits"]["test"]["samples"] == 48

@@ -222,3 +222,11 @@ def test_every_real_formula_parses(real_data):
                 assert constants - {"==>", "?"} <= symbols
                 count += 1
     assert count > 3000
+
+
+@pytest.mark.parametrize(
+    "text", ["(!x. P x)", "(!m n. (m = n))", "(!m. (gcd m n))", "(~p ==> q)", "(x+1 = y)"]
+)
+def test_hols_short_forms_are_refused_and_not_misread(text):
+    with pytest.raises(FormulaError, match="Bracket and space"):
+        read_formula(f"|- {text}", None, {"gcd", "P"})

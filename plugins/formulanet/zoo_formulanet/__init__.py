@@ -39,9 +39,9 @@ FORMULANET = Model(
     },
     recipes={
         "quick": {
-            "width": 32,
-            "rounds": 2,
-            "steps": 600,
+            "width": 64,
+            "rounds": 1,
+            "steps": 300,
             "batch_budget": 4_000,
             "lr": 3e-3,
             "symbol_dropout": 0.1,

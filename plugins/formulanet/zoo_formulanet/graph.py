@@ -113,12 +113,12 @@ class _Builder:
                 waiting += [(argument, node) for argument in term.arguments[:0:-1]]
                 waiting += [(None, node), (term.arguments[0], node)]
             else:
-                node = self._named(term.head, binders, applied=True)
+                node = self._named(term.head, binders, applied=True, infix=term.infix)
                 waiting += [(argument, node) for argument in term.arguments[::-1]]
             self._children[parent].append(node)
 
-    def _named(self, name: str, binders: list[int], applied: bool) -> int:
-        meaning = self._names.resolve(name)
+    def _named(self, name: str, binders: list[int], applied: bool, infix: bool = False) -> int:
+        meaning = self._names.resolve(name, infix)
         key: str | int
         if meaning is None:
             key = name

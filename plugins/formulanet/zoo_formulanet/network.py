@@ -101,9 +101,11 @@ class Classifier(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         rows, norm = self.hidden(vectors), self.norm
-        if self.training and len(rows) == 1 and not self._synchronised:
+        if not self.training or len(rows) > 1:
+            rows = norm(rows)
+        elif self._synchronised:  # other ranks wait in this norm, and one device needs two rows for it
+            rows = norm(rows.expand(2, -1))[:1]
+        else:
             # One large pair can fill the edge budget, and has no statistics of its own.
             rows = functional.batch_norm(rows, norm.running_mean, norm.running_var, norm.weight, norm.bias)
-        else:
-            rows = norm(rows)
         return self.out(rows.relu())

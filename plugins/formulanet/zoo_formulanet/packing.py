@@ -30,7 +30,7 @@ SIZE = np.dtype([("nodes", "i4"), ("edges", "i4")])
 EXAMPLE = np.dtype(
     [(name, "i4") for name in ("file", "line", "label", "conjecture", "statement", "stamp", "group")]
 )
-MALFORMED = -1  # in place of a statement's graph
+MALFORMED = -1  # in place of a statement's graph, if it or its conjecture does not parse
 
 _FILES_PER_PROCESS = 50  # fewer do not pay for starting one
 _SECONDS_BETWEEN_REPORTS = 20
@@ -62,15 +62,18 @@ def _checksum(entry: Entry, start: int = 0) -> int:
 def _parse(path: Path) -> _Parsed:
     parsed = _Parsed()
     for problem in read_problems(path):
+        group, fault = _checksum(problem.conjecture), ""
         try:
-            conjecture, group = parsed.add(problem.conjecture.read(path)), _checksum(problem.conjecture)
-        except zoo.SampleError as error:  # more than one sample depends on it
-            raise zoo.ZooError(str(error)) from None
+            conjecture = parsed.add(problem.conjecture.read(path))
+        except zoo.SampleError as error:
+            conjecture, fault = MALFORMED, str(error)
         for entry in problem.statements:
             if (label := LABELS[entry.marker]) is None:
                 parsed.unlabelled.append(entry.line)
                 continue
             try:
+                if fault:
+                    raise zoo.SampleError(fault)
                 statement = parsed.add(entry.read(path))
             except zoo.SampleError as error:
                 statement, parsed.errors[entry.line] = MALFORMED, str(error)

@@ -45,7 +45,7 @@ class Problem:
 
 def is_holstep(path: Path) -> bool:
     """By its name or its first lines, since HolStep's files have no suffix."""
-    if not path.is_file() or path.name.upper().startswith("README"):
+    if not path.is_file() or path.name.upper().startswith("README") or zoo.downloads.is_archive(path):
         return False
     if path.name.isdecimal():
         return True

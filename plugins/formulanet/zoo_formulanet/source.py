@@ -82,8 +82,8 @@ class HolStep(zoo.DataSource):
         names = list(self._files)
         paths = [self.path / name for name in names] if self.path.is_dir() else [self.path]
         store = open_store(self.path, paths, [split == "train" for split in self._files.values()])
-        for file, line in store.errors:
-            self.ignore("malformed statements, which count as unreadable", f"{names[file]} line {line}")
+        for message in dict.fromkeys(store.errors.values()):
+            self.ignore("malformed formulas, whose examples are unreadable", message.partition(". Mend")[0])
         for file, line in store.unlabelled:
             self.ignore("statements without a label, ignored", f"{names[file]}:{line}")
         for file in np.setdiff1d(np.arange(len(names)), store.examples["file"]):
@@ -107,12 +107,15 @@ class HolStep(zoo.DataSource):
 
     def _split(self, indexes: np.ndarray, rows: np.ndarray) -> zoo.Split:
         examples, edges = self._store.examples[indexes], self._store.sizes["edges"]
-        lengths = np.where(examples["statement"] == MALFORMED, 1, edges[examples["statement"]])
+        readable, lengths = examples["statement"] != MALFORMED, np.ones(len(examples), np.int32)
+        lengths[readable] = edges[examples["statement"][readable]]
+        if self.options.conditional:
+            lengths[readable] += edges[examples["conjecture"][readable]]
         return zoo.Split(
             _Pairs(self._store, indexes, rows),
             names=_Places(list(self._files), examples),
             labels=examples["label"],
-            lengths=lengths + edges[examples["conjecture"]] * self.options.conditional,
+            lengths=lengths,
             stamps=examples["stamp"],
             groups=examples["group"].tolist,
         )

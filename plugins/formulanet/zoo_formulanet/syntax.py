@@ -19,6 +19,7 @@ class Call(NamedTuple):
     head: str
     arguments: list["Term"]
     variable: str = ""
+    infix: bool = False
 
 
 Term = str | Call
@@ -57,7 +58,7 @@ def _bracket(items: list[Term]) -> Call:
     if TURNSTILE in items:
         raise FormulaError("`|-` stands inside a bracket")
     if len(items) == 3 and isinstance(items[1], str):
-        return Call(items[1], [items[0], items[2]])
+        return Call(items[1], [items[0], items[2]], infix=True)
     if len(items) != 2:
         raise FormulaError("a bracket is none of `(f x)`, `(a op b)` and `(!x. body)`")
     function, argument = items

@@ -1,5 +1,6 @@
 """What each name of a formula means, asked in prefix order: from its `T` line, or without one."""
 
+import re
 from collections.abc import Container
 
 from zoo_formulanet.syntax import FormulaError
@@ -8,6 +9,7 @@ from zoo_formulanet.syntax import FormulaError
 Meaning = None | int | str
 
 _APPLICATION_MARKS = ("*", "part")  # the formula's brackets say the same
+_VARIABLE = re.compile(r"[\w'%$]+")
 _LONGEST_NUMBER = 12
 _OWN_TOKENS = {"!": ["!"], "\\": ["/"]}  # any other binder is a constant applied to an abstraction
 
@@ -54,7 +56,7 @@ class Tokens(_Scope):
             self._expect(token, f"`{binder}{name}.`")
         super().bind(binder, name)
 
-    def resolve(self, name: str) -> Meaning:
+    def resolve(self, name: str, infix: bool) -> Meaning:
         token = self._left.pop() if self._left else ""
         if token == "c" + name:
             return None
@@ -99,12 +101,19 @@ class Guess(_Scope):
     def assume(self) -> None:
         """There is no token to skip."""
 
-    def resolve(self, name: str) -> Meaning:
-        if binders := self._binders.get(name):
-            return binders[-1][1]
+    def resolve(self, name: str, infix: bool) -> Meaning:
+        binders, wordy = self._binders.get(name), any(map(str.isalnum, name))
+        declared = binders or name in self._free
         # An operator that the model has never seen is still no variable.
-        constant = name in self._constants or not any(map(str.isalnum, name))
-        return None if constant and name not in self._free else name
+        if not declared and (name in self._constants or not wordy):
+            return None
+        # HOL's usual short forms, such as `(gcd m n)`, `(!x. P x)` and `~p`, would pass for variables.
+        if (infix and wordy) or not (declared or _VARIABLE.fullmatch(name)):
+            raise FormulaError(
+                f"`{name[:40]}` is no {'infix operator' if infix else 'constant'} that the model knows. "
+                "Bracket and space every part, as in `((f x) y)`, `(!x. (P x))` and `(~ p)`"
+            )
+        return binders[-1][1] if binders else name
 
     def finish(self) -> None:
         """There is no token to be left over."""
