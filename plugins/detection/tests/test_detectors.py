@@ -3,8 +3,10 @@ import random
 import numpy as np
 import pytest
 import torch
+from host_waits import NoHostWaits
 from PIL import Image
 from tiny_detectors import build, scene
+from torchvision.models.detection._utils import Matcher
 from torchvision.ops import box_iou
 
 from zoo import ZooError
@@ -31,10 +33,10 @@ def test_retinanet_loss_is_torchvisions_but_an_empty_image_does_not_swamp_it(ver
     view, empty = (task.transform(False)(scene(boxes)) for boxes in ([(10, 10, 40, 50), (50, 5, 90, 45)], []))
     view.labels[1] = 1
     images = task.stack([view])
-    maps = task._pyramid(images)
+    maps = task._pyramid(images.tensors)
     anchors = task.anchors(images, maps)
     task.head.regression_head._loss_type = kind
-    matches = [task.matcher(box_iou(view.boxes, anchors[0]))]
+    matches = [Matcher(0.5, 0.4, allow_low_quality_matches=True)(box_iou(view.boxes, anchors[0]))]
     expected = task.head.compute_loss([vars(view)], task.head(maps), anchors, matches)
     torch.testing.assert_close(list(task.loss([view]).values()), list(expected.values()))
     torch.testing.assert_close(task.loss([view, empty])["box"], expected["bbox_regression"])
@@ -122,3 +124,12 @@ def test_other_backbones_take_their_classifiers_weights(backbone):
 def test_unfit_backbones_are_refused(backbone, message):
     with pytest.raises(ZooError, match=message):
         build(FASTERRCNN, backbone=backbone)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_retinanets_step_never_makes_the_host_wait(version):
+    task = build(RETINANET, version=version)
+    scenes = scene([(10, 10, 40, 50)]), scene([]), scene([(0, 0, 50, 50)], ignored=True)
+    batch = list(map(task.transform(True), scenes))
+    with NoHostWaits():
+        sum(task.loss(batch).values()).backward()

@@ -98,7 +98,10 @@ def test_a_wrong_transcript_has_the_highest_loss(cli, voice, tacotron):
     lines[5] = f"=5|{lines[5].split('|')[1][::-1]}"
     (data / "metadata.csv").write_text("\n".join(lines))
     scored = cli("eval", tacotron.folder, "--data", data, "--split", "all", "--out", "scores", "--json").json
-    assert scored["details"]["utterances"][0]["name"] == "wavs/=5.wav"
+    # The held-out clip is as new to the model as the wrong text, so either may come first.
+    held_out = json.loads((tacotron.folder / "split.json").read_text())["sources"][0]["val"]["names"]
+    worst, second, *_ = (row for row in scored["details"]["utterances"] if row["name"] not in held_out)
+    assert worst["name"] == "wavs/=5.wav" and worst["loss"] > 1.2 * second["loss"]
     with open("scores/utterances.csv", encoding="utf-8-sig") as file:
         assert [row["name"] for row in csv.DictReader(file)] == [
             row["name"] for row in scored["details"]["utterances"]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 import torch
+from host_waits import NoHostWaits
 
 import zoo
 from zoo.config import resolve
@@ -13,9 +14,10 @@ from zoo_speech.data.transcribed import TranscribedSpeech
 from zoo_speech.features import Features
 from zoo_speech.options import TacotronOptions
 from zoo_speech.tacotron.attention import Attention, off_diagonal
-from zoo_speech.tacotron.batches import Prepare, pad_texts
+from zoo_speech.tacotron.batches import SILENT_STEPS, Prepare, pad_texts
 from zoo_speech.tacotron.network import Network
 from zoo_speech.tacotron.scores import alignment
+from zoo_speech.tacotron.task import Tacotron
 from zoo_speech.text import ASCII
 from zoo_trainer.schedules import rate_factor
 from zoo_trainer.timeline import Timeline
@@ -130,3 +132,17 @@ def test_the_paper_recipe_trains_on_its_loss_and_schedule(tmp_path):
     timeline = Timeline(options, {0: 368})
     rates = [options.lr * rate_factor(options, timeline, step - 1, 368_000, 0) for step in (4000, 16_000)]
     assert rates == pytest.approx([1e-3, 5e-4])
+
+
+def test_the_loss_leaves_padding_out_without_making_the_host_wait(tmp_path):
+    task = Tacotron(TacotronOptions(**NARROW, decoder_dropout=0), {"symbols": ["a"]}).eval()
+    task.criterion, path = task.criteria(), str(TranscribedSpeech.sample(tmp_path) / "wavs/clip02.wav")
+    batch = task.collate([task.transform(False)(Clip(path, "a", stop=stop)) for stop in (3000, None)])
+    with NoHostWaits():
+        terms = task.loss(batch)
+        sum(terms.values()).backward()
+    made = task.net.decoder.teach(batch.mel, task.net.encode(batch.symbols, batch.symbol_counts)).mel
+    frames = (batch.steps + SILENT_STEPS) * task.options.reduction
+    assert frames[0] < frames[1]
+    errors = [row[:count] for row, count in zip((made - batch.mel).abs(), frames, strict=True)]
+    torch.testing.assert_close(terms["mel"], torch.cat(errors).mean())

@@ -28,10 +28,8 @@ class FilterBlock(nn.Module):
         hidden, context = self.expand(signal).tanh(), context - 1
         for number, weight in enumerate(self.convs.parameters()):
             dilation = 2**number
-            # Unlike `pad`, `cat` fills nothing twice, and its gradient is no copy.
-            silence = hidden.new_zeros(hidden.shape[0], 2 * dilation, hidden.shape[2])
             # As an image one row high and channels-last, which convolves faster than a sequence.
-            image = torch.cat([silence, hidden], 1).mT[:, :, None]
+            image = F.pad(hidden, (0, 0, 2 * dilation, 0)).mT[:, :, None]
             change = F.conv2d(image, 2 * weight[:, :, None], dilation=(1, dilation))[:, :, 0].mT
             hidden = (hidden + context).add_(change.sigmoid(), alpha=2)
         return signal + self.output((self.narrow(hidden) * self.scale).tanh()).tanh()
