@@ -5,33 +5,31 @@ from typing import Annotated, Literal
 from zoo import DataOptions, Options, about
 
 SampleRate = Annotated[int, about("Audio is resampled to this rate.", ge=4000, le=192_000)]
-FftSize = Annotated[int, about("Size of the features' FFT.", ge=32)]
-Window = Annotated[int, about("Samples in an analysis window.", ge=16)]
-Hop = Annotated[int, about("Samples from frame to frame.", ge=4)]
-Mels = Annotated[int, about("Mel bands.", ge=2)]
-Preemphasis = Annotated[float, about("Of the filter x[t] - p x[t-1] before the analysis.", ge=0, lt=1)]
-MelStyle = Annotated[Literal["librosa", "nii"], about("`nii` follows the NSF authors' mel extractor.")]
-PitchRange = Annotated[
-    tuple[Annotated[int, about("", ge=40)], Annotated[int, about("", le=1000)]],
-    about("The lowest and highest pitch to look for, in Hz."),
-]
 English = Annotated[bool, about("Spell out numbers and abbreviations in English.")]
 Alphabet = Annotated[
     Literal["data", "ascii"],
     about("`data`: the transcripts' own characters, in lower case. `ascii`: a fixed table, with capitals."),
 ]
+Crop = Annotated[int, about("Samples in a training piece.", ge=256)]
 Period = Annotated[int, about("", ge=1, le=128)]
 
 
 class SpeechOptions(Options, frozen=True):
     sample_rate: SampleRate = 16_000
-    fft_size: FftSize = 1024
-    window: Window = 800
-    hop: Hop = 200
-    mels: Mels = 80
-    preemphasis: Preemphasis = 0.97
-    mel_style: MelStyle = "librosa"
-    pitch_range: PitchRange = (60, 500)
+    fft_size: Annotated[int, about("Size of the features' FFT.", ge=32)] = 1024
+    window: Annotated[int, about("Samples in an analysis window.", ge=16)] = 800
+    hop: Annotated[int, about("Samples from frame to frame.", ge=4)] = 200
+    mels: Annotated[int, about("Mel bands.", ge=2)] = 80
+    preemphasis: Annotated[float, about("Of the filter x[t] - p x[t-1] before the analysis.", ge=0, lt=1)] = (
+        0.97
+    )
+    mel_style: Annotated[
+        Literal["librosa", "nii"], about("`nii` follows the NSF authors' mel extractor.")
+    ] = "librosa"
+    pitch_range: Annotated[
+        tuple[Annotated[int, about("", ge=40)], Annotated[int, about("", le=1000)]],
+        about("The lowest and highest pitch to look for, in Hz."),
+    ] = (60, 500)
 
     def __post_init__(self) -> None:
         if not 2 * self.hop <= self.window <= self.fft_size:
@@ -89,7 +87,7 @@ class NsfOptions(SpeechOptions, frozen=True):
     noise_layers: Annotated[int, about("Dilated convolutions of the noise branch.", ge=1, le=14)] = 5
     condition: Annotated[Literal["lstm", "conv"], about("What reads the features.")] = "lstm"
     mean_scale: Annotated[bool, about("New blocks scale by 1 / layers, and not by 0.1.")] = False
-    crop: Annotated[int, about("Samples in a training piece.", ge=256)] = 8000
+    crop: Crop = 8000
     pitch_shift: Annotated[float, about("Semitones that `predict` adds to the pitch.", ge=-36, le=36)] = 0
 
 
@@ -111,17 +109,10 @@ class TranscriptOptions(DataOptions, frozen=True):
 
 
 class RecordingOptions(DataOptions, frozen=True):
-    """The model's own values count. The source needs them to measure the features' mean and spread."""
+    """The model's own values count. They tell the source how many pieces make an epoch."""
 
     sample_rate: SampleRate = 16_000
-    fft_size: FftSize = 1024
-    window: Window = 800
-    hop: Hop = 200
-    mels: Mels = 80
-    preemphasis: Preemphasis = 0.97
-    mel_style: MelStyle = "librosa"
-    pitch_range: PitchRange = (60, 500)
-    crop: Annotated[int, about("Samples in a training piece.", ge=256)] = 8000
+    crop: Crop = 8000
 
 
 class NiiOptions(RecordingOptions, frozen=True):

@@ -5,7 +5,6 @@ import os
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from types import SimpleNamespace
 from typing import Any
 
 from zoo import Facts, ZooError, listing
@@ -34,11 +33,7 @@ class NiiLists(Recordings):
         if not (settings := self._settings):
             return super().facts()
         log.info(f"The feature files set {listing((f'{k}={v}' for k, v in settings.items()), 10)}.")
-        options = SimpleNamespace(**settings, pitch_range=self.options.pitch_range)
-        return {
-            "feature_files": settings,
-            **self._statistics(self._parts({"feature_files": settings}), options),
-        }
+        return {"feature_files": settings}
 
     @cached_property
     def _files(self) -> dict[str, dict[str, list[str]]]:

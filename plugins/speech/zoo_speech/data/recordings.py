@@ -4,18 +4,15 @@ import logging
 import os
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from zoo import DataSource, Facts, Job, PackedStrings, SampleError, Split, ZooError
 from zoo_speech import audio
-from zoo_speech.analysis import Analyser
 from zoo_speech.audio import Clip
 from zoo_speech.data import made_up
 from zoo_speech.data.layout import Entry, Layout, holds_clips
@@ -26,8 +23,6 @@ log = logging.getLogger("zoo")
 MEL_SUFFIX, PITCH_SUFFIX = ".mfbsp", ".f0"
 
 _LONGEST_PART = 15  # seconds; a long recording is many samples, so that all of it is heard as often
-_MEASURED_CLIPS = 24
-_LEAST_SPREAD, _LEAST_PITCH_SPREAD = 0.02, 20  # for a band that is always silent, and a monotone
 
 Part = tuple[str, Clip, float]  # a name, and the seconds
 
@@ -47,7 +42,7 @@ class Recordings(DataSource):
         return folder
 
     def facts(self) -> Facts:
-        return {"feature_files": {}, **self._statistics(self._parts({}), self.options)}
+        return {"feature_files": {}}
 
     def splits(self, facts: Facts) -> dict[str, Split]:
         return {name: self._split(parts) for name, parts in self._parts(facts).items()}
@@ -82,27 +77,6 @@ class Recordings(DataSource):
             stamps=None if whole else np.array([_stamp(clip) for _, clip, _ in parts], np.uint32),
             epoch_size=max(pieces, len(parts)),
         )
-
-    @staticmethod
-    def _statistics(splits: dict[str, list[Part]], options: Any) -> Facts:
-        """The mean and spread of each band and of voiced pitch, in clips from all over the training data."""
-        analyser, parts, mels, pitches = Analyser(options), splits.get("train", []), [], []
-        for _, clip, _ in parts[:: -(-len(parts) // _MEASURED_CLIPS) or 1]:
-            with suppress(SampleError):  # reported when training reads it
-                pitches.append(analyser.pitch(clip))
-                mels.append(analyser.mel(clip))
-        if not mels:
-            return {}
-        mel, pitch = torch.cat(mels), torch.cat(pitches)
-        pitch = pitch[pitch > 0] if pitch.any() else torch.zeros(1)
-        spread = mel.std(0, correction=0).clamp_min(_LEAST_SPREAD).tolist()
-        return {
-            "feature_mean": [round(value, 4) for value in (*mel.mean(0).tolist(), float(pitch.mean()))],
-            "feature_spread": [
-                round(value, 4)
-                for value in (*spread, max(float(pitch.std(correction=0)), _LEAST_PITCH_SPREAD))
-            ],
-        }
 
     @classmethod
     def read_input(cls, item: Any, job: Job) -> Clip:
