@@ -154,3 +154,9 @@ def test_a_real_float_scene_has_its_four_bands(real_data):
     with rasterio.open(path) as file:
         assert file.count == 4
         assert_windows_equal(path, file.read())
+
+
+def test_one_date_with_chosen_bands_is_not_taken_for_a_stack(tmp_path):
+    gdal_file(tmp_path / "a.tif", noise((6, 8, 8), "uint16")).close()
+    with pytest.raises(zoo.SampleError, match="takes 3 bands on 2 dates"):
+        Scene([tmp_path / "a.tif"], ImageMaskOptions(bands=[4, 3, 2])).fit({"bands": 3, "dates": 2})

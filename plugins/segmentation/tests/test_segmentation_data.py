@@ -37,6 +37,7 @@ def pairs_of(folder, names):
         ["train train/1.png train_labels/1.png", "val val/1.png val_labels/1.png"],
         ["train 10_sat.jpg 10_mask.png", "train 1_sat.jpg 1_mask.png"],
         ["train Images/img_1.png Ground_Truth/mask_1.png", "train Images/2.png Labels/2_gt.png"],
+        ["test test_set/img/1.png test_set/gt/1.png", "val val2017/img/1.png val2017/gt/1.png"],
         ["train images/1.jpg images/1_mask.png"],
         ["train a/image.png a/mask.png", "train b/image.png b/mask.png"],
         ["train images/a/2.tif images/a/10.tif masks/a.tif"],
@@ -60,9 +61,10 @@ def test_pascal_vocs_lists_give_the_splits(tmp_path):
     (lists / "train.txt").write_text("a\n")
     (lists / "val.txt").write_text("b\n")
     pairs, ignored = pairs_of(
-        tmp_path, " ".join(f"JPEGImages/{n}.jpg SegmentationClass/{n}.png" for n in "abc")
+        tmp_path,
+        " ".join(f"JPEGImages/{n}.jpg SegmentationClass/{n}.png SegmentationObject/{n}.png" for n in "abc"),
     )
-    assert [pair.split()[0] for pair in pairs] == ["train", "val"] and ignored == ["SegmentationClass/c.png"]
+    assert [pair.split()[0] for pair in pairs] == ["train", "val"] and "SegmentationClass/c.png" in ignored
 
 
 @pytest.mark.parametrize(
@@ -70,6 +72,7 @@ def test_pascal_vocs_lists_give_the_splits(tmp_path):
     [
         ("images/a.png masks/a.png masks/a.tif", "several masks"),
         ("images/a.png images/a.jpg masks/a.png", "several images"),
+        ("a/rgb.png a/overlay.png a/mask.png", "several images"),
         ("images/a.png masks/b.png", "No image"),
     ],
 )
@@ -157,6 +160,7 @@ def test_a_legend_names_the_classes(tmp_path, mask, legend):
     ("mask", "text", "stripes"),
     [
         (values(0, 2, 255), "a\nb\nc\n", [0, 2, IGNORED]),
+        (values(3, 3, 1), "a\nb\nc\n", [2, 2, 0]),
         (values(3, 2, 1), "a\nb\nc\n", [2, 1, 0]),
         (values(0, 255, 0), "a\nb\n", [0, 1, 0]),
         (values(7, 255, 9), "255 a\n7 b c\n9 b\u00a0c\n", [1, 0, 1]),
@@ -177,6 +181,7 @@ def test_a_list_of_names(tmp_path, mask, text, stripes):
         (values(0, 1, 2), {"legend": ("classes.csv", "name,value\na,0\nb,x\n")}, "line 3: 'x'"),
         (values(0, 1, 2), {"legend": ("classes.csv", "name,value\na,0\nb,0\n")}, "both a and b"),
         (COLOURS[STRIPES], {"legend": ("classes.txt", "a\nb\nc\n")}, "which colour is which"),
+        (values(1, 2, 3), {"legend": ("classes.txt", "a\nb\nc\nd\n")}, "unclear which is which"),
         (values(0, 1, 2), {"ignore": ["sky"]}, "sky is no value"),
         (values(0, 0.5, 1, dtype=np.float32), {"suffix": ".tif"}, "fractions"),
         (np.random.default_rng(0).integers(256, size=(8, 12, 3), dtype=np.uint8), {}, "smoothed"),
@@ -200,7 +205,9 @@ def test_one_scene_trains_and_measures_on_no_held_out_pixel(tmp_path, tiny, writ
     write_scene(tmp_path / "data", "scene", (200, 260))
     places = np.arange(200 * 260, dtype=np.float32).reshape(200, 260)
     tifffile.imwrite(tmp_path / "data" / "images" / "scene.tif", places)
-    run = zoo.train("unet", tmp_path / "data", out=tmp_path / "run", **tiny | {"jitter": 0, "image_size": 56})
+    run = zoo.train(
+        "unet", tmp_path / "data", out=tmp_path / "run", **tiny | {"colour_jitter": 0, "image_size": 56}
+    )
     task = zoo.load(run).task
     split = ImageMasks(tmp_path / "data", ImageMaskOptions()).splits(task.facts)["train"]
     held = json.loads((run.folder / "split.json").read_text())["sources"][0]["val"]["names"]
@@ -243,7 +250,7 @@ def test_training_tiles_turn_with_their_masks_and_find_small_classes(tmp_path, w
     tifffile.imwrite(tmp_path / "val" / "images" / "scene.tif", mask)
     source = ImageMasks(tmp_path, ImageMaskOptions())
     region = source.splits(source.facts())["val"].samples[0]
-    tiles = [RandomTile(32, 1, "all", 0, np.zeros(1), np.ones(1))(region) for _ in range(40)]
+    tiles = [RandomTile(32, 1, True, True, 0, np.zeros(1), np.ones(1))(region) for _ in range(40)]
     assert all((pixels[0] == classes).all() for pixels, classes in tiles)
     assert sum(bool(classes.any()) for _, classes in tiles) > 25
 
@@ -261,3 +268,16 @@ def test_data_check_names_each_scene_that_cannot_be_used(tmp_path, write_scene):
     assert sorted(errors) == ["images/c.tif", "images/d.tif", "images/e.tif"]
     assert "5 bands" in errors["images/c.tif"] and "elsewhere on the map" in errors["images/e.tif"]
     assert found["notes"] == ["images with no mask of their name, left out: 1 (images/f.tif)"]
+
+
+def test_a_list_beside_the_folders_holds_scenes_out_and_other_tables_are_counted(tmp_path):
+    (tmp_path / "val.txt").write_text("images\\b.jpg masks\\b.png\n")
+    pairs, ignored = pairs_of(tmp_path, "images/a.jpg masks/a.png images/b.jpg masks/b.png metadata.csv")
+    assert [pair.split()[0] for pair in pairs] == ["train", "val"] and ignored == ["metadata.csv"]
+
+
+def test_data_check_finds_a_scene_that_is_in_two_splits(tmp_path, write_scene):
+    for split, name, seed in [("train", "a", 0), ("train", "b", 1), ("val", "a", 2), ("val", "c", 1)]:
+        write_scene(tmp_path / split, name, seed=seed)
+    (group,) = zoo.check_data("unet", tmp_path, width=1)["duplicates"]
+    assert sorted(entry["name"] for entry in group) == ["train/images/b.tif", "val/images/c.tif"]

@@ -17,9 +17,13 @@ def test_one_scene_is_learned_and_scored_on_its_held_out_regions(cli, learned, w
     assert run.metrics["miou"] > 0.9 > run.metrics["miou_majority"] + 0.5
     scored = cli("eval", run.folder, "--json").json
     assert scored["split"] == "val" and scored["metrics"] == pytest.approx(run.metrics, abs=1e-3)
-    write_scene(tmp_path / "other", "scene", (100, 100), seed=1, levels=(0, 255))
+    write_scene(tmp_path / "other", "scene", (200, 200), seed=1, levels=(0, 255))
     scored = cli("eval", run.folder, "--data", "other", "--json").json
-    assert scored["split"] == "all" and np.sum(scored["details"]["confusion"]["matrix"]) == 100 * 100
+    assert (scored["split"], scored["samples"]) == (
+        "all",
+        1,
+    )  # though its name and size are the trained one's
+    assert np.sum(scored["details"]["confusion"]["matrix"]) == 200 * 200
 
 
 @pytest.mark.parametrize(
@@ -74,7 +78,10 @@ def test_photos_with_colour_masks_give_pictures_in_those_colours(cli, tmp_path, 
         Image.fromarray(mask).save(f"masks/{number}.png")
     (tmp_path / "images" / "1.jgw").write_text("1\n0\n0\n-1\n50\n60\n")
     (tmp_path / "images" / "3.jpg").write_text("no image")
+    (tmp_path / "classes.csv").write_text("name,colour\ngrass,#005a00\nroof,#ff0000\n")
     zoo.train("macunet", tmp_path, out="run", **tiny)
+    (tmp_path / "classes.csv").unlink()
+    assert zoo.evaluate("run", split="all")["details"]["confusion"]["classes"] == ["grass", "roof"]
     *good, bad = cli("predict", "run", "images", "--json", fails=True).lines
     assert "3.jpg" in bad["error"] and len(good) == 3
     with Image.open(good[1]["output"]) as output, rasterio.open(good[1]["output"]) as placed:

@@ -40,8 +40,9 @@ _QUICK = {
 _PAPER = {
     "image_size": 256,
     "focus": 0,
-    "flips": "none",
-    "jitter": 0,
+    "flip": False,
+    "vertical_flip": False,
+    "colour_jitter": 0,
     "loss_weights": {"dice": 0},
     "min_steps": 0,
     "optimizer": "adam",

@@ -1,6 +1,7 @@
 """The colour of each class, and pictures of an image beside its masks."""
 
 import colorsys
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ _GAP = 4
 def class_colours(facts: Facts) -> np.ndarray:
     """uint8 (classes, 3): the masks' own colours; else black, then white for two classes or hues for more."""
     classes, own = facts["classes"], facts.get("class_colours", {})
+    own = {name: name for name in classes if re.fullmatch(r"#[0-9a-f]{6}", name)} | own
     hues = (colorsys.hsv_to_rgb(number * _GOLDEN_TURN % 1, 0.75, 255) for number in range(1, len(classes)))
     made_up = [(0, 0, 0), *([(255, 255, 255)] if len(classes) == 2 else hues)]
     colours = [ImageColor.getrgb(own[n]) if n in own else c for n, c in zip(classes, made_up, strict=True)]

@@ -16,10 +16,9 @@ class SegmenterOptions(Options, frozen=True):
     ] = "auto"
     overlap: Annotated[float, about("Least share by which predicted tiles overlap.", ge=0, le=0.9)] = 0.25
     focus: Annotated[float, about("Share of training tiles placed on a small class.", ge=0, le=1)] = 0.5
-    flips: Annotated[
-        Literal["all", "horizontal", "none"], about("Mirroring in training; all adds quarter turns.")
-    ] = "all"
-    jitter: Annotated[float, about("Random contrast and brightness, in deviations.", ge=0, le=1)] = 0.2
+    flip: Annotated[bool, about("Mirror half of the training tiles.")] = True
+    vertical_flip: Annotated[bool, about("Turn training tiles any way up, as views from above allow.")] = True
+    colour_jitter: Annotated[float, about("Random contrast and brightness, in deviations.", ge=0, le=1)] = 0.2
 
 
 class UNetOptions(SegmenterOptions, frozen=True):

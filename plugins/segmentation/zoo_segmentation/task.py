@@ -52,7 +52,13 @@ class Segmenter(zoo.Task):
 
     @classmethod
     def measure(cls, options: Any, facts: zoo.Facts, train: zoo.Split) -> zoo.Facts:
-        return statistics.measure(train.samples, facts["bands"])
+        found = statistics.measure(train.samples, facts["bands"])
+        if options.image_size != "auto" and options.image_size > 1.25 * found["side"]:
+            log.warning(
+                f"Tiles of {options.image_size} pixels will be largely padding, as the training regions have "
+                f"about {found['side']} a side. `--set image_size=auto` fits them."
+            )
+        return found
 
     @classmethod
     def settle(cls, options: Any, facts: zoo.Facts) -> Mapping[str, Any]:
@@ -70,7 +76,8 @@ class Segmenter(zoo.Task):
             for key in ("mean", "std")
         )
         options = self.options
-        return RandomTile(options.image_size, options.focus, options.flips, options.jitter, mean, std)
+        variation = options.flip, options.vertical_flip, options.colour_jitter
+        return RandomTile(options.image_size, options.focus, *variation, mean, std)
 
     @staticmethod
     def collate(samples: list[Any]) -> Batch:
@@ -134,11 +141,13 @@ class Segmenter(zoo.Task):
             ["logits"],
             axes={"images": {2: zoo.Axis("height", min=32), 3: zoo.Axis("width", min=32)}},
             preprocessing={
-                "channels": f"{net.dates} dates of {net.bands} bands, a date's bands together",
-                "values": "as in the files, not scaled; NaN where there is no data",
-                "tile": side,
+                "image_size": side,
+                "dates": net.dates,
+                "bands": self.facts.get("chosen_bands") or list(range(1, net.bands + 1)),
             },
-            usage="logits is (batch, classes, height, width). A pixel's class is the one with the highest.",
+            usage="The channels are the `bands`, counted from 1, of each date in turn. Values are as in the "
+            "files, with NaN for no data. logits is (batch, labels, height, width). "
+            "The facts' `class_values` give each label's value in the masks.",
         )
 
     def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:

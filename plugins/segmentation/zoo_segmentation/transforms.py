@@ -43,7 +43,8 @@ def _rare_pixel(area: Area) -> tuple[int, int] | None:
 class RandomTile:
     side: int
     focus: float
-    flips: str
+    flip: bool
+    turn: bool
     jitter: float
     mean: np.ndarray  # (channels, 1, 1), as is `std`
     std: np.ndarray
@@ -63,9 +64,9 @@ class RandomTile:
             lacking = ((0, self.side - window.height), (0, self.side - window.width))
             pixels = np.pad(pixels, ((0, 0), *lacking), constant_values=np.nan)
             classes = np.pad(classes, lacking, constant_values=IGNORED)
-        if self.flips != "none" and random.random() < 0.5:
+        if self.flip and random.random() < 0.5:
             pixels, classes = pixels[..., ::-1], classes[..., ::-1]
-        if self.flips == "all":
+        if self.turn:
             turns = random.randrange(4)
             pixels, classes = np.rot90(pixels, turns, (1, 2)), np.rot90(classes, turns)
         return torch.from_numpy(pixels.copy()), torch.from_numpy(classes.copy())

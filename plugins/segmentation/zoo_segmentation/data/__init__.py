@@ -19,6 +19,7 @@ class ImageMaskOptions(DataOptions, frozen=True):
         list[int | str] | Literal["auto"],
         about("Mask values, colours or class names that do not count. auto is 255 and a mask's no-data."),
     ] = "auto"
+    val_fraction: float = 0.2  # the model's; with 0, no scene is cut up to hold a part out
 
 
 IMAGE_MASKS = Data(

@@ -116,7 +116,14 @@ class Coding:
                 f"{self._legend} does not say which colour is which class. Write a classes.csv with the "
                 f"columns `name` and `colour` in its place, for {listing(list(map(spelled, keys)), 10)}."
             )
-        return dict(zip(keys if len(keys) == len(names) else range(len(names)), names, strict=True))
+        if len(keys) == len(names):
+            return dict(zip(keys, names, strict=True))
+        if keys and 0 not in keys and len(names) not in keys:
+            raise ZooError(
+                f"{self._legend} has {len(names)} names, and the masks hold {listing(keys, 10)}, so it is "
+                f"unclear which is which. Start each line with its value, as `{keys[0]} {names[0]}`."
+            )
+        return dict(enumerate(names, int(0 not in keys and bool(keys))))
 
     def _unknown(self, keys: list[int], who: str) -> ZooError:
         return ZooError(
@@ -130,8 +137,11 @@ class Coding:
         values = {name: key for key, name in reversed(kept.items()) if key < COLOUR}
         colours = {name: self._colours[key] for name, key in values.items() if key in self._colours}
         colours |= {name: key for key, name in reversed(kept.items()) if key >= COLOUR}
+        # Other names for the classes, by which masks that have no legend beside them are accepted.
+        ids = [spelled(colours[name]) for name in classes if name in colours]
         return {
             "classes": classes,
+            **({"class_ids": ids} if self._entries and len(ids) == len(classes) else {}),
             "class_values": {name: values[name] for name in classes if name in values},
             "class_colours": {name: spelled(colours[name]) for name in classes if name in colours},
         }

@@ -36,10 +36,14 @@ def parse_code(text: str) -> int | None:
     return None
 
 
+def is_legend(name: str) -> bool:
+    stem, _, suffix = name.lower().rpartition(".")
+    return stem in _STEMS and f".{suffix}" in (".txt", *tables.SUFFIXES)
+
+
 def find_legend(folder: Path) -> Path | None:
     _, _, names = next(files.walk(folder))
-    wanted = {stem + suffix for stem in _STEMS for suffix in (".txt", *tables.SUFFIXES)}
-    found = [name for name in names if name.lower() in wanted]
+    found = list(filter(is_legend, names))
     if len(found) > 1:
         raise ZooError(f"{folder} names its classes in several files: {listing(found)}. Keep one of them.")
     return folder / found[0] if found else None

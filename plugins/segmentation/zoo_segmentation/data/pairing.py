@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from zoo import ZooError, files, images, listing, tables
+from zoo import ZooError, files, images, listing
+from zoo_segmentation.data.legend import is_legend
+from zoo_segmentation.data.split_lists import is_split_list, read_split_lists
 
 Ignore = Callable[[str, object], None]
 Key = tuple[str, ...]  # the folders that say neither role nor split, then the stem
@@ -16,10 +18,11 @@ _MASK_WORDS = {
     *("annot", "target", "targets", "seg", "segmentation", "segmentationclass"),
 }
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "src", "input", "inputs", "sat", "scenes", "jpegimages"}
-_FILLERS = {"dir", "data", "png", "tif", "tiff", "jpg"}
+_FILLERS = {"dir", "data", "set", "split", "png", "tif", "tiff", "jpg"}
 _AFFIX = "|".join(sorted(_MASK_WORDS | _IMAGE_WORDS))
 _AFFIXED = re.compile(rf"((?P<stem>.+)[-_. ])?(?P<word>{_AFFIX})|(?P<first>{_AFFIX})[-_. ](?P<rest>.+)")
-_VOC_LISTS = Path("ImageSets", "Segmentation")
+_NUMBERED_SPLIT = re.compile(rf"(?<![a-z])({'|'.join(files.SPLIT_NAMES)})[-_ ]?\d+")
+_SIDECARS = (".aux.xml", ".ovr", ".prj", ".wld", ".tfw", ".tifw", ".pgw", ".pngw", ".jgw", ".jpgw")
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ def _parse(name: str, by_stem: bool = False) -> _File:
     path = PurePosixPath(files.name_key(name))
     roles, split, rest = [], "", []
     for folder in path.parts[:-1]:
-        words = re.split(r"[-_ ]+", folder.replace("ground_truth", "gt").replace("ground truth", "gt"))
+        plain = _NUMBERED_SPLIT.sub(r"\1", re.sub(r"ground[-_ ]truth", "gt", folder))
+        words = re.split(r"[-_ ]+", plain)
         if all(
             w in _MASK_WORDS or w in _IMAGE_WORDS or w in _FILLERS or w in files.SPLIT_NAMES for w in words
         ):
@@ -71,8 +75,12 @@ def holds_masks(folder: Path) -> bool:
 
 
 def find_pairs(folder: Path, ignore: Ignore) -> list[Pair]:
-    def worth_saying(reason: str, name: object) -> None:
-        if not str(name).lower().endswith((".txt", ".aux.xml", ".prj", "w", ".wld", *tables.SUFFIXES)):
+    lists: list[str] = []
+
+    def worth_saying(reason: str, name: str) -> None:
+        if is_split_list(name):
+            lists.append(name)
+        elif not (name.lower().endswith(_SIDECARS) or is_legend(name)):
             ignore(reason, name)
 
     found = [_parse(name) for name in files.find_files(folder, images.SUFFIXES, worth_saying)]
@@ -111,34 +119,36 @@ def find_pairs(folder: Path, ignore: Ignore) -> list[Pair]:
             f"No image in {folder} has a mask of its name (images: {seen[0]}; masks: {seen[1]}). "
             "Name them alike, as images/a.tif and masks/a.png."
         )
-    pairs = [_pair(folder, mask, claimants) for mask, claimants in sorted(claims.items())]
-    return _with_splits(folder, pairs, ignore)
+    pairs = [_pair(folder, mask, claimants, ignore) for mask, claimants in sorted(claims.items())]
+    return _with_splits(pairs, read_split_lists(folder, lists), ignore)
 
 
-def _pair(folder: Path, mask: str, claimants: list[tuple[int, _File]]) -> Pair:
-    (way, first), names = claimants[0], sorted((file.name for _, file in claimants), key=files.natural_key)
-    are_dates = way >= 2 and all((other, file.split) == (way, first.split) for other, file in claimants)
-    if len(names) > 1 and not (are_dates and len({file.key for _, file in claimants}) == len(names)):
+def _pair(folder: Path, mask: str, claimants: list[tuple[int, _File]], ignore: Ignore) -> Pair:
+    way = min(way for way, _ in claimants)
+    for name in (file.name for other, file in claimants if other != way):
+        ignore("images whose mask fits another better, left out", name)
+    best = [file for other, file in claimants if other == way]
+    names = sorted((file.name for file in best), key=files.natural_key)
+    beside_mask = PurePosixPath(names[0]).parent == PurePosixPath(mask).parent
+    are_dates = way >= 2 and not beside_mask and len({file.key for file in best}) == len(best)
+    if len(names) > 1 and not (are_dates and len({file.split for file in best}) == 1):
         raise ZooError(
             f"{folder / mask} fits several images: {listing(names)}. Keep one of them; or, if they are "
-            "dates, put them in a folder with the mask's name."
+            "dates, name them as images/a/DATE.tif and masks/a.tif."
         )
-    return Pair(first.split, tuple(names), mask, by_date_folder=way == 3)
+    return Pair(best[0].split, tuple(names), mask, by_date_folder=way == 3)
 
 
-def _with_splits(folder: Path, pairs: list[Pair], ignore: Ignore) -> list[Pair]:
-    """What no folder puts in a split is for training, unless Pascal VOC's lists say otherwise."""
-    listed = {
-        files.name_key(line): split
-        for split in ("test", "val", "train")
-        if (path := folder / _VOC_LISTS / f"{split}.txt").is_file()
-        for _, line in tables.read_lines(path)
-    }
+def _with_splits(pairs: list[Pair], listed: list[tuple[str, str]], ignore: Ignore) -> list[Pair]:
+    """What no folder puts in a split is for training, unless there are lists. They may name either file."""
+    splits = {_parse(name).bare_key[-1:]: split for name, split in listed}
+    splits |= {_parse(name).bare_key: split for name, split in listed}
+    rest = "" if "train" in splits.values() else "train"
     placed = []
     for pair in pairs:
-        stem = "/".join(_parse(pair.mask).key)
-        if split := pair.split or (listed.get(stem) if listed else "train"):
-            placed.append(Pair(split, pair.dates, pair.mask, pair.by_date_folder))
+        key = _parse(pair.mask).bare_key
+        if split := pair.split or splits.get(key) or splits.get(key[-1:], rest):
+            placed.append(replace(pair, split=split))
         else:
-            ignore(f"masks that no list in {_VOC_LISTS.as_posix()} names, left out", pair.mask)
+            ignore("masks that no split's list names, left out", pair.mask)
     return placed

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from itertools import pairwise, product
 
 import numpy as np
@@ -31,16 +31,21 @@ def cut(height: int, width: int, at_least: int) -> list[Window]:
 class Labelled:
     scene: Scene
     mask: Mask
+    mark: str
     codes: np.ndarray  # those in the mask, sorted
     classes: np.ndarray  # for each of them
 
 
-@dataclass(frozen=True)
+@dataclass
 class Region:
     """An `Area`. Nothing outside its window is ever read, so held-out regions stay unseen."""
 
-    of: Labelled
+    labelled: InitVar[Labelled]
     window: Window
+    mark: str = ""  # with the window, what `zoo data check` compares to find copies
+
+    def __post_init__(self, labelled: Labelled) -> None:
+        self.of, self.mark = labelled, labelled.mark
 
     @property
     def height(self) -> int:

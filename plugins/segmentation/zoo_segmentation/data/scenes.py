@@ -11,6 +11,8 @@ from zoo_segmentation.rasters.opening import open_raster
 from zoo_segmentation.rasters.raster import Raster
 from zoo_segmentation.sample import Window
 
+_FILL = 1e30  # no measurement is larger, but an undeclared mark for no data is
+
 
 def describe(bands: int, dates: int) -> str:
     return f"{bands} band{'s' * (bands != 1)}" + f" on {dates} dates" * (dates != 1)
@@ -70,10 +72,10 @@ class Scene:
         bands, dates = facts["bands"], facts["dates"]
         if self.is_photo and (self.bands, bands) == (1, 3):
             self.bands = 3
-        if len(self.rasters) == 1 and self.dates == 1 and self._stored_bands == bands * dates:
+        # With chosen bands, the number that a date has in the file is unknown, so a stack cannot be told.
+        if self.dates == 1 and not self._options.bands and self.bands == bands * dates:
             self._dates_a_file = self.dates = dates
-            self._stored_bands = bands
-            self.bands = len(self._options.bands) or bands
+            self.bands = bands
         if (self.bands, self.dates) != (bands, dates):
             raise SampleError(
                 f"{self.rasters[0].path} has {describe(self.bands, self.dates)}, but the model takes "
@@ -95,7 +97,7 @@ class Scene:
         nodata = {"auto": raster.nodata, "none": None}.get(self._options.nodata, self._options.nodata)
         with np.errstate(over="ignore"):  # the largest float64 is a usual mark for no data
             values = stored.astype(np.float32, order="C")
-            missing = np.isinf(values) if stored.dtype.kind == "f" else np.zeros((), bool)
+            missing = np.abs(values) > _FILL if stored.dtype.kind == "f" else np.zeros((), bool)
             if nodata is not None:
                 marked = values == np.float32(nodata)
                 # A dark or a bright pixel may reach such a value in one band, but an empty one has it in all.

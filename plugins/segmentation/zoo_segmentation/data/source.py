@@ -1,10 +1,9 @@
 """Folders of images and masks."""
 
-import os
+import logging
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,23 +17,14 @@ from zoo_segmentation.data.coding import Coding
 from zoo_segmentation.data.legend import find_legend
 from zoo_segmentation.data.masks import Mask
 from zoo_segmentation.data.pairing import Pair, find_pairs, holds_masks
-from zoo_segmentation.data.regions import Labelled, Regions, cut
-from zoo_segmentation.data.scenes import Scene, check_aligned
+from zoo_segmentation.data.regions import Labelled, Regions
+from zoo_segmentation.data.scenes import describe
+from zoo_segmentation.data.survey import Surveyed
 from zoo_segmentation.sample import IGNORED, Window
 
+log = logging.getLogger("zoo")
+
 _ENOUGH_SCENES = 8  # to hold whole ones out
-_CUTS_OF_FEW = 4
-
-
-@dataclass
-class _Surveyed:
-    scene: Scene
-    mask: Mask
-    counts: dict[Window, Counter[int]]  # of the mask's codes, by region
-
-    @property
-    def codes(self) -> list[int]:
-        return sorted(set().union(*self.counts.values()))
 
 
 class ImageMasks(zoo.DataSource):
@@ -63,8 +53,27 @@ class ImageMasks(zoo.DataSource):
         bands, dates = shapes.most_common(1)[0][0]
         if all(scene.is_photo for scene in scenes):  # grey ones may stand among coloured ones
             bands = max(scene.bands for scene in scenes)
-        layout = {"bands": bands, "dates": dates, "date_folders": self._pairs[0].by_date_folder}
-        return self._coding.facts() | layout
+        if dates > 1:
+            example = next(
+                (pair.dates for pair in self._pairs if len(pair.dates) == dates), self._pairs[0].dates
+            )
+            log.info(f"{self.path}: a scene has {describe(bands, dates)} ({zoo.listing(example)}).")
+        depths = Counter(raster.depth for scene in scenes for raster in scene.rasters)
+        if len(depths) > 1:
+            kinds = zoo.listing([f"{count:,} {depth}" for depth, count in depths.items()])
+            log.warning(f"{self.path} mixes kinds of image ({kinds}). Convert those whose units differ.")
+        return self._coding.facts() | {
+            "bands": bands,
+            "dates": dates,
+            "chosen_bands": self.options.bands,
+            "date_folders": self._pairs[0].by_date_folder,
+            # Only these are cut finely, also in `eval`, which scores other scenes with their context.
+            "divided_scenes": [
+                found.mark
+                for pair, found in self._survey.items()
+                if not isinstance(found, str) and self._is_divided(pair)
+            ],
+        }
 
     def splits(self, facts: Facts) -> dict[str, Split]:
         number = self._coding.numbering(facts)
@@ -85,29 +94,30 @@ class ImageMasks(zoo.DataSource):
     @cached_property
     def _holds_out_regions(self) -> bool:
         sizes = Counter(pair.split for pair in self._pairs)
-        return not sizes["val"] and sizes["train"] < _ENOUGH_SCENES
+        return self.options.val_fraction > 0 and not sizes["val"] and sizes["train"] < _ENOUGH_SCENES
+
+    def _is_divided(self, pair: Pair) -> bool:
+        return self._holds_out_regions and pair.split == "train"
 
     @cached_property
-    def _survey(self) -> dict[Pair, _Surveyed | str]:
+    def _survey(self) -> dict[Pair, Surveyed | str]:
         """Reads every mask, and the header of every image."""
-        survey: dict[Pair, _Surveyed | str] = {}
+        survey: dict[Pair, Surveyed | str] = {}
         for pair in self._pairs:
             try:
-                scene = Scene([self.path / name for name in pair.dates], self.options)
-                mask = Mask(self.path / pair.mask)
-                check_aligned(scene.rasters[0], mask.raster)
-                cuts = _CUTS_OF_FEW if self._holds_out_regions and pair.split == "train" else 1
-                windows = cut(scene.height, scene.width, cuts)
-                survey[pair] = _Surveyed(scene, mask, {window: mask.count(window) for window in windows})
+                dates = [self.path / name for name in pair.dates]
+                survey[pair] = found = Surveyed(
+                    dates, self.path / pair.mask, self.options, self._is_divided(pair)
+                )
             except SampleError as error:
                 survey[pair] = str(error)
             else:
-                if mask.raster.is_lossy:
+                if found.mask.raster.is_lossy:
                     self.ignore("JPEG masks, read as black and white", pair.mask)
         return survey
 
     @property
-    def _readable(self) -> list[_Surveyed]:
+    def _readable(self) -> list[Surveyed]:
         return _require_some(list(self._survey.values()))
 
     @cached_property
@@ -116,10 +126,10 @@ class ImageMasks(zoo.DataSource):
         return Coding(masks, find_legend(self.path), self.options.ignore, self.ignore)
 
     def _split(
-        self, survey: dict[Pair, _Surveyed | str], number: Callable[[int, Mask], int], classes: list[str]
+        self, survey: dict[Pair, Surveyed | str], number: Callable[[int, Mask], int], classes: list[str]
     ) -> Split:
         scenes: list[Labelled | str] = []
-        places, names, files, stamps, areas = [], [], [], [], []
+        places, names, stamps, areas = [], [], [], []
         for pair, found in survey.items():
             if isinstance(found, str):
                 regions, scene_classes = {Window(0, 0, 0, 0): Counter[int]()}, {}
@@ -130,8 +140,8 @@ class ImageMasks(zoo.DataSource):
                     {code: number(code, found.mask) for code in found.codes},
                 )
                 table = np.array(list(scene_classes.values()), np.int16)
-                scenes.append(Labelled(found.scene, found.mask, np.array(found.codes), table))
-            sizes = [_size(self.path / name) for name in (*pair.dates, pair.mask)]
+                scenes.append(Labelled(found.scene, found.mask, found.mark, np.array(found.codes), table))
+            mark = pair.mask if isinstance(found, str) else found.mark
             for window, counts in regions.items():
                 name = pair.dates[0] + f" at {window.left},{window.top}" * (len(regions) > 1)
                 area = np.zeros(len(classes) + 1, np.float32)
@@ -141,20 +151,18 @@ class ImageMasks(zoo.DataSource):
                     continue
                 places.append((len(scenes) - 1, *window))
                 names.append(name)
-                files.append(pair.dates[0])
-                stamps.append(zlib.crc32(repr((sizes, tuple(window), sorted(counts.items()))).encode()))
+                stamps.append(zlib.crc32(repr((mark, tuple(window), sorted(counts.items()))).encode()))
                 areas.append(area[:IGNORED])
         packed = np.array(places, np.int64).reshape(-1, 5)
         return Split(
             Regions(scenes, packed),
             names=PackedStrings(names),
             labels=_typical_classes(np.array(areas).reshape(-1, len(classes))),
-            files=PackedStrings(files, prefix=f"{self.path}{os.sep}"),
             stamps=np.array(stamps, np.uint32),
             groups=None if self._holds_out_regions else lambda: self._scene_groups(survey, packed[:, 0]),
         )
 
-    def _scene_groups(self, survey: dict[Pair, _Surveyed | str], numbers: np.ndarray) -> list[int]:
+    def _scene_groups(self, survey: dict[Pair, Surveyed | str], numbers: np.ndarray) -> list[int]:
         """A scene stays on one side, and so do copies of one photo."""
         groups = np.arange(len(survey))
         photos = {
@@ -174,22 +182,19 @@ def _typical_classes(areas: np.ndarray) -> np.ndarray:
     return (areas / areas.sum(0).clip(min=1)).argmax(1)
 
 
-def _fitted(found: _Surveyed | str, facts: Facts) -> _Surveyed | str:
+def _fitted(found: Surveyed | str, facts: Facts) -> Surveyed | str:
     try:
         if not isinstance(found, str):
             found.scene.fit(facts)
+            found.divide(found.mark in facts.get("divided_scenes", ()))
     except SampleError as error:
         return str(error)
     return found
 
 
-def _require_some(survey: list[_Surveyed | str]) -> list[_Surveyed]:
+def _require_some(survey: list[Surveyed | str]) -> list[Surveyed]:
     if not (readable := [found for found in survey if not isinstance(found, str)]):
         raise ZooError(
             f"{survey[0]}" + f" None of the {len(survey):,} scenes can be used." * (len(survey) > 1)
         )
     return readable
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else -1

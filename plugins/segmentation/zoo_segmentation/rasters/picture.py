@@ -30,6 +30,7 @@ class Picture(Raster):
             if is_mask and image.mode == "P":
                 self.channels, self.palette = 1, bytes(image.getpalette() or ())
         self.is_photo = not (self._deep_png or self._as_stored)
+        self.depth = "uint8" if self.is_photo else "uint16"
 
     def _read(self, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         values = DECODED.get((self.identity, self._as_stored, self._has_alpha), self._decode)[window.slices]

@@ -17,6 +17,7 @@ class Raster:
     height: int
     width: int
     channels: int
+    depth: str  # the type of the values, for messages
     dates = 1  # more where the file itself has a time axis
     nodata: float | None = None
     palette: bytes = b""  # red, green and blue for each value

@@ -28,7 +28,7 @@ class Tiff(Raster):
         layout = _layout(self.identity)
         self.height, self.width = layout.size
         self.channels, self.dates = math.prod(layout.stack), layout.stack[0] if len(layout.stack) > 1 else 1
-        self.nodata, self.palette = layout.nodata, layout.palette
+        self.nodata, self.palette, self.depth = layout.nodata, layout.palette, layout.depth
         tags = {code: value for code, _, _, value, _ in layout.geo_tags}
         if len(tie := tags.get(_TIEPOINTS, ())) == 6 and (scale := tags.get(_PIXEL_SCALE)):
             self.corner = (tie[3] - tie[0] * scale[0], tie[4] + tie[1] * scale[1])
@@ -125,6 +125,7 @@ class _Layout:
             self.validity = _Page(self._path, identity, masks[0], 0) if masks else None
 
     def _read_tags(self, frame: Any) -> None:
+        self.depth: str = frame.dtype.name
         self.nodata: float | None = None
         with suppress(TypeError, ValueError):
             self.nodata = float(frame.tags.valueof(NODATA_TAG))

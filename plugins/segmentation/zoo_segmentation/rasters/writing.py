@@ -1,5 +1,6 @@
 """A map of classes as a file that lies where its input does."""
 
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -22,7 +23,7 @@ class MapWriter:
 
     def __init__(self, facts: Facts) -> None:
         classes, own = facts["classes"], facts.get("class_values", {})
-        values = [own.get(name) for name in classes]
+        values = [own.get(name, int(name) if re.fullmatch(r"-?\d+", name) else None) for name in classes]
         if None in values or len(set(values)) < len(values):
             values = list(range(len(classes)))
         self.nodata = next(value for value in (*range(255, -1, -1), max(values) + 1) if value not in values)

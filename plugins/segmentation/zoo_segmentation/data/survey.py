@@ -1,0 +1,45 @@
+"""What one pass over a scene's mask finds."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from zoo_segmentation.data.masks import Mask
+from zoo_segmentation.data.regions import cut
+from zoo_segmentation.data.scenes import Scene, check_aligned
+from zoo_segmentation.rasters.raster import blaming
+from zoo_segmentation.sample import Window
+
+_CUTS = 4
+_PROBES, _PROBE_BYTES = 8, 4096
+
+
+class Surveyed:
+    """`finely` cuts the scene into enough regions to hold some out."""
+
+    def __init__(self, dates: Sequence[Path], mask: Path, options: Any, finely: bool) -> None:
+        self.scene, self.mask = Scene(dates, options), Mask(mask)
+        check_aligned(self.scene.rasters[0], self.mask.raster)
+        self.counts: dict[Window, Counter[int]] = {}  # of the mask's codes, by region
+        self.divide(finely)
+        total = sum(self.counts.values(), Counter[int]())
+        self.codes = sorted(total)
+        # Uncompressed tiles all have one size and often one name, so only their contents tell them apart.
+        contents = b"".join([repr(sorted(total.items())).encode(), *map(_probe, dates)])
+        self.mark = hashlib.blake2b(contents, digest_size=8).hexdigest()
+
+    def divide(self, finely: bool) -> None:
+        windows = cut(self.scene.height, self.scene.width, _CUTS if finely else 1)
+        if windows != list(self.counts):
+            self.counts = {window: self.mask.count(window) for window in windows}
+
+
+def _probe(path: Path) -> bytes:
+    with blaming(path), open(path, "rb") as file:
+        size, pieces = path.stat().st_size, []
+        for number in range(_PROBES):
+            file.seek(size * number // _PROBES)
+            pieces.append(file.read(_PROBE_BYTES))
+    return b"".join([str(size).encode(), *pieces])
