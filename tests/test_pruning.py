@@ -153,7 +153,8 @@ def test_a_student_follows_a_teacher_of_another_shape_and_class_order(tmp_path):
     assert str(tmp_path) not in json.dumps(storage.read_metadata(student.folder / "model.safetensors"))
 
 
-def test_the_term_is_the_divergence_of_softened_scores(base, tmp_path):
+@pytest.mark.parametrize("probabilities", [False, True])
+def test_the_term_is_the_divergence_of_softened_scores(tmp_path, probabilities):
     class Fixed(Net):
         def __init__(self, options: NetOptions, facts):
             super().__init__(options, facts)
@@ -161,7 +162,7 @@ def test_the_term_is_the_divergence_of_softened_scores(base, tmp_path):
             self.scores = nn.Parameter(torch.tensor([1.0, 0.0, -2.0]) * options.seed)
 
         def predict(self, batch):
-            return self.scores.expand(len(batch[0]), 3)
+            return (self.scores.softmax(0) if probabilities else self.scores).expand(len(batch[0]), 3)
 
     teacher = zoo.train(Fixed, DATA, out=tmp_path / "teacher", seed=3, steps=0).folder
     student = zoo.train(Fixed, DATA, out=tmp_path / "student", seed=1, steps=1, teacher=str(teacher)).folder

@@ -58,10 +58,10 @@ def test_bare_slim_prunes_quantises_and_reports_what_eval_finds(slimmed):
     assert rows[0]["bytes"] > rows[1]["bytes"] > rows[2]["bytes"]
     assert rows[1]["parameters"] < 0.65 * rows[0]["parameters"]
     for row in rows:
-        assert row["bytes"] == Path(row["file"]).stat().st_size
+        assert row["bytes"] == Path(row["output"]).stat().st_size
         assert row["ms_per_sample"] > 0
         assert row["metrics"]["top1"] > 0.8
-        scores = zoo.evaluate(row["file"])
+        scores = zoo.evaluate(row["output"])
         assert (scores["samples"], scores["metrics"]) == (row["samples"], pytest.approx(row["metrics"], 1e-3))
 
 
@@ -74,19 +74,19 @@ def test_only_training_samples_prune_recover_and_calibrate(original, slimmed):
     assert reads == set(then["train"]["names"])
 
 
-def test_int8_weights_leave_room_for_sums_of_16_bits(slimmed):
-    graph = onnx.load(slimmed[0]["after"]["file"]).graph
+def test_every_convolution_has_unsigned_weights_which_cannot_overflow(slimmed):
+    graph = onnx.load(slimmed[0]["after"]["output"]).graph
     made_by = {node.output[0]: node for node in graph.node}
     stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     kernels = [stored[made_by[node.input[1]].input[0]] for node in graph.node if node.op_type == "Conv"]
     assert len(kernels) > 5
-    assert all(kernel.dtype == np.int8 and 32 < np.abs(kernel).max() <= 64 for kernel in kernels)
+    assert all(kernel.dtype == np.uint8 and np.ptp(kernel) > 250 for kernel in kernels)
     assert not any(node.op_type == "BatchNormalization" for node in graph.node)
 
 
 def test_the_pruned_file_alone_predicts_and_exports(slimmed, original, cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch_pruning", None)
-    shutil.copy(slimmed[0]["recovered"]["file"], "alone.safetensors")
+    shutil.copy(slimmed[0]["recovered"]["output"], "alone.safetensors")
     assert "teacher" not in storage.read_metadata(tmp_path / "alone.safetensors")["options"]
     picture = original.parent / "photos/green/0.png"
     cli("export", "alone.safetensors", "--out", "plain.safetensors")
@@ -120,6 +120,7 @@ def test_a_teacher_sees_images_at_its_own_size_and_normalisation(original, cli, 
         (["--prune", 1], "prune"),
         (["--prune", 0, "--no-int8"], "nothing to do"),
         (["--int8", "--epochs", 2], "int8 alone trains nothing"),
+        (["--int8", "--set", "image_size=64"], "image_size cannot apply"),
         (["--resume"], "--resume needs --out"),
         (["--out", "small.onnx"], "Give a folder"),
         (["--out", "RUN"], "already holds a run"),
@@ -142,7 +143,7 @@ def test_a_third_partys_model_is_slimmed(cli, install, tmp_path, template):  # n
     cli("train", "okapi", "--recipe", "quick", "--out", "run", *(["--steps", 2] * (template == "gan")))
     result = cli("slim", "run", "--out", "slim", "--steps", 4, "--json").json
     assert result["recovered"]["parameters"] < result["before"]["parameters"]
-    assert result["after"]["file"] == "slim/int8.onnx"
+    assert result["after"]["output"] == "slim/int8.onnx"
     assert "distillation" in toys.rows(tmp_path / "slim", "train")[0]
     if template == "supervised":
         assert result["after"]["metrics"]["top1"] > 0.9
@@ -161,7 +162,17 @@ def test_a_step_that_does_not_suit_is_passed_over_unless_it_was_named(tmp_path):
         zoo.slim(NET, data, load=str(run), prune=0.5)
     result = zoo.slim(NET, data, load=str(run))
     assert "cannot be pruned" in result["notes"][0]
-    assert (result["recovered"], result["after"]["file"]) == (None, str(run / "int8.onnx"))
+    assert (result["recovered"], result["after"]["output"]) == (None, str(run / "int8.onnx"))
+
+
+def test_recovery_on_one_device_passes_the_pieces_that_several_did(tmp_path):
+    run = zoo.train(NET, toys.blobs(), out=tmp_path / "run", steps=1, batch_schedule={"0": 16}).folder
+    tensors, metadata = storage.read_tensors(run / "model.safetensors")
+    metadata["options"]["devices"] = 2
+    storage.save_tensors(run / "model.safetensors", tensors, metadata)
+    zoo.slim(NET, toys.blobs(), load=str(run), out=tmp_path / "slim", prune=0.5, steps=1, batch_size=4)
+    options = storage.read_metadata(tmp_path / "slim/model.safetensors")["options"]
+    assert [options[key] for key in ("accumulate", "batch_size", "batch_schedule")] == [2, 4, {}]
 
 
 def test_an_interrupted_slim_goes_on_and_leaves_the_callers_object_alone(tmp_path):

@@ -69,7 +69,7 @@ def _show(result: Mapping[str, Any]) -> None:
                 console.number(row["parameters"]),
                 f"{row['ms_per_sample']:.3g}",
                 *(console.number(row["metrics"].get(name, "-")) for name in metrics),
-                row["file"],
+                row["output"],
             )
             for row in rows
         ],

@@ -1,7 +1,7 @@
 """`zoo slim`. What can be refused is refused here, before any work is done."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,11 +31,25 @@ _RECOVERY: dict[str, Any] = {
     "head_fit": False,
     "head_only": False,
     "freeze": [],
+    "batch_schedule": {},
+    "profile": False,
+    "save_every": 0,
+    "sample_every": 0,
     "val_every": "34%",
     "prune": 0.0,
     "teacher": "",
 }
-_TRAINING_ONLY = ("epochs", "steps", "lr")
+_MACHINE = ("device", "workers")
+_WITHOUT_TRAINING = {
+    *_MACHINE,
+    "data",
+    "data_source",
+    "val_fraction",
+    "load",
+    "load_key",
+    "trust_pickle",
+    "prune",
+}
 
 
 @dataclass
@@ -75,7 +89,7 @@ def slim(
     datasets, options = take_data(data, options)
     early = loading_options(settings, options)
     loading = {key: getattr(early, key) for key in ("load", "load_key", "trust_pickle")}
-    original = find_trained(target, (), loading | {"device": options.get("device")})
+    original = find_trained(target, (), loading | {key: options.get(key) for key in _MACHINE})
     if original.onnx:
         raise ZooError(f"{original.onnx} is an export. Slim the run or model file that it came from.")
     model = original.resolved.name if isinstance(target, str | os.PathLike) else original.resolved.record
@@ -89,7 +103,7 @@ def slim(
     request = Request(
         original,
         model,
-        _for_other_data(resolved),
+        _fitted(resolved, original),
         datasets,
         not insists if int8 is None else int8,
         insists,
@@ -105,17 +119,23 @@ def slim(
 
 def _recovery_values(original: Trained) -> dict[str, Any]:
     stored = config.read_config(original.run.config)[1] if original.run else {}
-    values = original.resolved.plain_values() | _RECOVERY
+    # Foreign weights come with no rate of their own, and the model's default is for a random start.
+    gentle = {} if original.main.model else original.resolved.record.finetune
+    values = {**original.resolved.plain_values(), **gentle, **_RECOVERY}
     values |= {key: stored[key] for key in ("data", "data_source", "data_weights") if key in stored}
     values["loss_weights"] = {k: v for k, v in values["loss_weights"].items() if k != "distillation"}
     values["load"] = [f"{part}={weights.name}" if part else weights.name for part, weights in original.loads]
     return values
 
 
-def _for_other_data(resolved: Resolved) -> Resolved:
-    """What described the run's own data does not hold for --data."""
-    plain: Mapping[str, Any] = {"data_source": "auto", "data_weights": []} if "data" in resolved.given else {}
-    return resolved.changed({key: value for key, value in plain.items() if key not in resolved.given})
+def _fitted(resolved: Resolved, original: Trained) -> Resolved:
+    """Stored options that hold only for as many devices or data entries as the run had."""
+    options, changes = resolved.options, dict[str, Any]()
+    if options.data_weights and len(options.data_weights) != len(options.data):
+        changes["data_weights"] = []
+    pieces = options.accumulate * original.main.options.get("devices", 1)  # each fitted one device's memory
+    changes["accumulate"] = max(pieces // options.devices, 1)
+    return resolved.changed({key: value for key, value in changes.items() if key not in resolved.given})
 
 
 def _require_known_data(original: Trained) -> None:
@@ -130,15 +150,14 @@ def _check(request: Request) -> None:
     out, run = request.out, request.original.run
     if not request.trains and not request.int8:
         raise ZooError("That leaves nothing to do. Give --prune SHARE, --teacher RUN or --int8.")
-    if not request.trains and (idle := [key for key in _TRAINING_ONLY if key in request.resolved.given]):
+    given = request.resolved.given.keys() & request.resolved.record.options.__struct_fields__
+    if not request.trains and (idle := sorted(given - _WITHOUT_TRAINING)):
         raise ZooError(
             f"int8 alone trains nothing, so {listing(idle)} cannot apply. Add --prune or --teacher."
         )
     if request.resume and out is None:
         raise ZooError("--resume needs --out, the folder of the slimmed run.")
     if out is None:
-        if not request.trains and run is None:
-            raise ZooError("These weights are not in a run folder. Say where to write, with --out DIR.")
         return
     if out.is_file() or (not out.exists() and out.suffix.lower() in (".onnx", ".safetensors")):
         raise ZooError(f"--out {out} names a file. Give a folder.")

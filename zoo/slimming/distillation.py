@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from zoo.exporting.graphs import place_of
 from zoo.exporting.inferred import tensors_in
+from zoo.slimming.distances import distance_for
 from zoo.slimming.errors import CannotTeach
 from zoo.slimming.rehearsal import Rehearsal, first_line
 from zoo.slimming.teacher import class_columns, image_bridge, require_same_inputs
@@ -22,7 +22,6 @@ from zoo_trainer.ema import model_part
 from zoo_trainer.task import Task, Update
 
 TERM = "distillation"
-_TEMPERATURE = 2.0
 
 Call = tuple[tuple[Any, ...], dict[str, Any], list[Tensor]]  # arguments, named ones, and the outputs
 
@@ -74,21 +73,24 @@ class Lesson:
 
     def __init__(self, rehearsal: Rehearsal, teacher: Task) -> None:
         self._student, self._teacher = rehearsal.task, teacher.requires_grad_(False)
-        self._columns = class_columns(self._student, teacher)
+        class_columns(self._student, teacher)  # the likeliest mistake, so it is named first
         self._convert: Callable[[Tensor], Tensor] | None = None
         self._predicts_anew = False
         kind, call = self._find_function(rehearsal, _functions(teacher))
         ours, theirs = self._student.graph(), teacher.graph()
         if kind == "graph" and ours and theirs:
-            self._convert = image_bridge(ours, theirs, resize=all(each.ndim == 2 for each in call[2]))
+            resize = all(each.ndim == 2 for each in call[2])  # a dense output must keep its size
+            self._convert = image_bridge(ours, theirs, resize, teacher.device)
         if self._convert is None:
             require_same_inputs(rehearsal, teacher)
         try:
-            self._loss(call)
-        except CannotTeach:
-            raise
+            targets = self._targets(call)
         except Exception as error:  # the teacher's code, on what it may not have been made for
             raise CannotTeach(f"the teacher fails on the student's inputs ({first_line(error)})") from error
+        if len(targets) != len(call[2]):
+            raise CannotTeach(f"it has {len(call[2])} outputs, and the teacher {len(targets)}")
+        pairs = zip(call[2], targets, strict=True)
+        self._distances = [distance_for(self._student, teacher, *pair) for pair in pairs]
 
     def _find_function(self, rehearsal: Rehearsal, theirs: dict[str, _Function]) -> tuple[str, Call]:
         ours = _functions(self._student)
@@ -142,33 +144,16 @@ class Lesson:
         task.loss_weights = {TERM: 1.0, **task.loss_weights}
         vars(task)["step"] = step
 
-    def _loss(self, call: Call) -> Tensor:
-        arguments, named, outputs = call
-        with torch.no_grad():
-            if self._convert:
-                arguments = (self._convert(arguments[0]), *arguments[1:])
-            targets = _floats(getattr(self._theirs.owner, self._theirs.method)(*arguments, **named))
-        if len(targets) != len(outputs):
-            raise CannotTeach(f"it has {len(outputs)} outputs, and the teacher {len(targets)}")
-        pairs = zip(outputs, targets, strict=True)
-        return torch.stack([self._distance(ours.float(), theirs.float()) for ours, theirs in pairs]).sum()
+    @torch.no_grad()
+    def _targets(self, call: Call) -> list[Tensor]:
+        arguments, named, _ = call
+        if self._convert:
+            arguments = (self._convert(arguments[0]), *arguments[1:])
+        return _floats(getattr(self._theirs.owner, self._theirs.method)(*arguments, **named))
 
-    def _distance(self, ours: Tensor, theirs: Tensor) -> Tensor:
-        counts = len(self._columns), len(self._teacher.facts.get("classes", ()))
-        dims = (1, -1) if counts[0] > 1 and ours.ndim == theirs.ndim > 1 else ()
-        dim = next((dim for dim in dims if (ours.shape[dim], theirs.shape[dim]) == counts), None)
-        if dim is not None and self._columns != list(range(counts[1])):
-            theirs = theirs.index_select(dim, torch.tensor(self._columns, device=theirs.device))
-        if ours.shape != theirs.shape:
-            shapes = [list(each.shape[1:]) for each in (ours, theirs)]
-            raise CannotTeach(f"its output has the shape {shapes[0]}, and the teacher's {shapes[1]}")
-        if dim is None:
-            return F.l1_loss(ours, theirs)
-        ours, theirs = ours / _TEMPERATURE, theirs / _TEMPERATURE
-        if self._student.facts.get("multi_label"):  # each class is a choice between two
-            ours, theirs, dim = torch.stack([ours, 0 * ours]), torch.stack([theirs, 0 * theirs]), 0
-        divergence = F.kl_div(ours.log_softmax(dim), theirs.softmax(dim), reduction="none")
-        return divergence.sum(dim).mean() * _TEMPERATURE**2
+    def _loss(self, call: Call) -> Tensor:
+        parts = zip(self._distances, call[2], self._targets(call), strict=True)
+        return torch.stack([distance(ours.float(), theirs.float()) for distance, ours, theirs in parts]).sum()
 
 
 def _has_gradient(call: Call) -> bool:

@@ -17,8 +17,7 @@ from zoo.slimming.errors import CannotQuantise
 from zoo.slimming.pruning import parameter_count
 from zoo.slimming.quantising import Feed
 from zoo.slimming.rehearsal import drawn_batches, inference_of
-from zoo.slimming.teacher import with_own_task
-from zoo.trained import Trained
+from zoo.trained import Trained, with_own_task
 from zoo_trainer.bad_samples import BadSamples
 from zoo_trainer.batches import Prepared
 from zoo_trainer.devices import Placement
@@ -38,7 +37,7 @@ Pass = tuple[Callable[[], Any], int]  # a function that runs a model, and on how
 @dataclass
 class Measures:
     name: str
-    file: str
+    output: str
     bytes: int
     parameters: int
     ms_per_sample: float = 0.0
@@ -61,23 +60,20 @@ class Subject:
             self.task, train, self.placement, _CALIBRATION_SAMPLES, self._size, training=False
         )
 
-    def feeds(self) -> Iterator[Feed]:
+    def feeds(self, batches: int | None = None) -> Iterator[Feed]:
         """What the exported graph receives while the model runs on training samples."""
         graph, run = graph_of(self.task, self.trained), inference_of(self.task)
-        calls = (call for batch in self._batches() for call in inputs_seen(self.task, graph, batch, run))
+        drawn = islice(self._batches(), batches)
+        calls = (call for batch in drawn for call in inputs_seen(self.task, graph, batch, run))
         count = 0
         try:
             for call in islice(calls, _MOST_CALLS):
                 count += 1
                 yield {name: tensor.cpu().contiguous().numpy() for name, tensor in call.items()}
         except ZooError as error:
-            raise CannotQuantise(
-                f"there are no real inputs to calibrate it on. {str(error).rstrip('.')}"
-            ) from error
+            raise CannotQuantise(f"no real inputs can calibrate it. {str(error).rstrip('.')}") from error
         if not count:
-            raise CannotQuantise(
-                "it does not predict through its graph, so no real inputs can calibrate that"
-            )
+            raise CannotQuantise("no real inputs can calibrate it, as it does not predict through its graph")
 
     def pass_in_torch(self) -> Pass:
         batch, run, device = next(self._batches()), inference_of(self.task), self.placement.device
@@ -91,8 +87,8 @@ class Subject:
         return once, self._size
 
     def pass_in_onnx(self, path: Path) -> Pass:
-        feed, session = next(self.feeds()), onnx_files.session(path)
-        return lambda: session.run(None, feed), len(next(iter(feed.values())))
+        feeds, session = list(self.feeds(batches=1)), onnx_files.session(path)
+        return lambda: [session.run(None, feed) for feed in feeds], self._size
 
     def measures(self) -> Measures:
         source = Path(self.trained.main.name).expanduser()
@@ -106,7 +102,7 @@ class Subject:
 
     def score_in_place_of_weights(self, measures: Measures) -> None:
         """The task's own weights are of no use afterwards."""
-        path = Path(measures.file)
+        path = Path(measures.output)
         described = Trained(self.trained.resolved, [("", onnx_files.read_description(path, str(path)))])
         stand_in(self.task, described, path)
         self._scored(measures)

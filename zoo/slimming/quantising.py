@@ -47,9 +47,10 @@ def quantise(source: Path, target: Path, feeds: Iterator[Feed]) -> None:
                 nodes_to_quantize=chosen,
                 per_channel=True,
                 activation_type=tools.QuantType.QUInt8,
-                weight_type=tools.QuantType.QInt8,
-                # Without VNNI, x86 adds pairs of products in 16 bits, which weights of 8 bits overflow.
-                reduce_range=True,
+                # Without VNNI, x86 adds products with signed weights in 16 bits, where they overflow.
+                # Signed weights of 7 bits run faster there, but are three times as far from the float model.
+                weight_type=tools.QuantType.QUInt8,
+                extra_options={"CalibMovingAverage": True},  # so that one outlier does not set a range
             )
     except (ZooError, OSError):
         raise

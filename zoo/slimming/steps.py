@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,13 @@ from zoo.data_places import open_sources
 from zoo.earlier_run import EarlierRun
 from zoo.exporting.writing import write_checked
 from zoo.extras import require
+from zoo.running import new_folder
 from zoo.scoring import model_facts
 from zoo.slimming.command import Request
 from zoo.slimming.errors import CannotQuantise, CannotTeach, Unsuited
 from zoo.slimming.measuring import Measures, Subject, milliseconds_per_sample
 from zoo.slimming.quantising import quantise
-from zoo.slimming.teacher import with_own_task
-from zoo.trained import find_trained
+from zoo.trained import find_trained, with_own_task
 from zoo_trainer import storage
 from zoo_trainer.errors import Interrupted, ZooError
 from zoo_trainer.events import Tracker
@@ -75,7 +76,7 @@ class _Slimming:
         if request.trains:
             self._attempt(self._recover, trackers)
         if quantises and self._attempt(self._quantise):
-            int8 = self._folder() / INT8_FILE
+            int8 = self._folder / INT8_FILE
         if not int8 and len(self._subjects) == 1:
             raise ZooError(" ".join(self._notes))
         return self._compare(int8)
@@ -91,12 +92,11 @@ class _Slimming:
             return False
         return True
 
+    @cached_property
     def _folder(self) -> Path:
+        """Asked for only once any training is over."""
         run = self._subjects[-1].trained.run
-        folder = self._request.out or (run.path if run else None)
-        if folder is None:
-            raise ZooError("These weights are not in a run folder. Say where to write, with --out DIR.")
-        return folder
+        return self._request.out or (run.path if run else new_folder(self._request.resolved.name))
 
     def _float_file(self, subject: Subject) -> Path:
         return self._scratch / f"{subject.name}.onnx"
@@ -104,13 +104,13 @@ class _Slimming:
     def _export(self, subject: Subject) -> None:
         log.info(f"Exporting the {subject.name} model to ONNX.")
         try:
-            write_checked(with_own_task(subject.trained), "onnx", self._float_file(subject))
-        except storage.WriteFailed:
+            next(subject.feeds())
+            write_checked(subject.trained, "onnx", self._float_file(subject))
+        except (storage.WriteFailed, CannotQuantise):
             raise
         except ZooError as error:
             cause = str(error).partition(" Nothing was written.")[0].rstrip(".")
             raise CannotQuantise(f"that needs an ONNX file. {cause}") from error
-        next(subject.feeds())
 
     def _recover(self, trackers: Sequence[Tracker]) -> None:
         request, options = self._request, self._request.resolved.options
@@ -123,7 +123,8 @@ class _Slimming:
             log.info(f"The pruned model recovers by its own loss, without the original: {error.args[0]}.")
             run = self._train("", trackers)
         model = request.model
-        named = {"device": options.device} | ({} if isinstance(model, str) else {"load": [os.fspath(run)]})
+        named = {"device": options.device, "workers": options.workers}
+        named |= {} if isinstance(model, str) else {"load": [os.fspath(run)]}
         trained = find_trained(run.folder if isinstance(model, str) else model, (), named)
         self._subjects.append(
             Subject("pruned" if options.prune else "distilled", trained, self._splits, None)
@@ -161,7 +162,7 @@ class _Slimming:
             raise Interrupted(f"{stop}\n{whole}", stop.signal_number) from stop
 
     def _quantise(self) -> None:
-        subject, folder, draft = self._subjects[-1], self._folder(), self._scratch / INT8_FILE
+        subject, folder, draft = self._subjects[-1], self._folder, self._scratch / INT8_FILE
         if len(self._subjects) > 1:
             self._export(subject)
         log.info("Calibrating int8 on training data.")
@@ -190,7 +191,7 @@ class _Slimming:
             why = "the data has no validation split" if last.task.metrics() else "the model has no metrics"
             self._notes.append(f"Nothing is scored, as {why}. Compare the models' outputs yourself.")
         return {
-            "folder": str(self._folder()),
+            "folder": str(self._folder),
             "before": asdict(rows[0]),
             "recovered": asdict(rows[1]) if len(self._subjects) > 1 else None,
             "after": asdict(rows[-1]),
@@ -206,8 +207,8 @@ class _Slimming:
     def _int8_measures(self, path: Path, unquantised: Measures) -> Measures:
         subject = self._subjects[-1]
         measures = subject.measures_of("int8", path)
-        if (share := self._float_file(subject).stat().st_size / unquantised.bytes) < 0.8:
-            self._notes.append(f"The exported graph, and so the int8 file, holds {share:.0%} of the model.")
+        if self._float_file(subject).stat().st_size < 0.8 * unquantised.bytes:
+            self._notes.append("The int8 file is the exported graph, which holds only a part of the weights.")
         if unquantised.metrics:
             try:
                 subject.score_in_place_of_weights(measures)

@@ -1,14 +1,12 @@
 """A teacher: loading it, and bridging what it does differently from its student."""
 
-import copy
 import logging
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from zoo import sources
@@ -21,7 +19,7 @@ from zoo.exporting.inferred import tensors_in
 from zoo.options import Options
 from zoo.slimming.errors import CannotTeach
 from zoo.slimming.rehearsal import Rehearsal, first_line
-from zoo.trained import Trained, find_trained
+from zoo.trained import Trained, find_trained, with_own_task
 from zoo_trainer.devices import Placement
 from zoo_trainer.ema import model_part
 from zoo_trainer.errors import ZooError, listing
@@ -31,15 +29,6 @@ from zoo_trainer.task import Task
 from zoo_trainer.weights.heads import source_names
 
 log = logging.getLogger("zoo")
-
-
-def with_own_task(trained: Trained) -> Trained:
-    """Where the model is a user's object and not a class, building would load into it and narrow it."""
-    record = trained.resolved.record
-    if not isinstance(record.target, nn.Module):
-        return trained
-    record = replace(record, target=copy.deepcopy(record.target))
-    return replace(trained, resolved=replace(trained.resolved, record=record))
 
 
 def load_teacher(
@@ -101,7 +90,9 @@ def class_columns(student: Task, teacher: Task) -> list[int]:
     return list(range(len(known))) if known == wanted else [known.index(name) for name in wanted]
 
 
-def image_bridge(ours: Graph, theirs: Graph, resize: bool) -> Callable[[Tensor], Tensor] | None:
+def image_bridge(
+    ours: Graph, theirs: Graph, resize: bool, device: torch.device
+) -> Callable[[Tensor], Tensor] | None:
     """From the student's images to the teacher's, where both graphs state their normalisation."""
     graphs = ours, theirs
     if not all(len(g.inputs) == 1 and {"mean", "std"} <= g.preprocessing.keys() for g in graphs):
@@ -115,7 +106,7 @@ def image_bridge(ours: Graph, theirs: Graph, resize: bool) -> Callable[[Tensor],
             "Only their height and width may differ"
         )
     mean, std, their_mean, their_std = (
-        torch.tensor(g.preprocessing[key], dtype=torch.float32).view(-1, 1, 1)
+        torch.tensor(g.preprocessing[key], dtype=torch.float32, device=device).view(-1, 1, 1)
         for g in graphs
         for key in ("mean", "std")
     )
@@ -128,7 +119,7 @@ def image_bridge(ours: Graph, theirs: Graph, resize: bool) -> Callable[[Tensor],
         if size:
             flat = F.interpolate(images.flatten(0, -4), size, mode="bilinear", antialias=True)
             images = flat.unflatten(0, images.shape[:-3])
-        return images * scale.to(images.device) + shift.to(images.device)
+        return images * scale + shift
 
     return convert
 
