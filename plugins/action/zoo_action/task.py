@@ -126,7 +126,8 @@ class ActionTask(Task):
 
     def graph(self) -> Graph:
         options, size = self.options, self.options.image_size
-        examples, axes = {}, {}
+        examples, axes, squash = {}, {}, "sigmoid" if self.multi_label else "softmax"
+        usage = f"The {squash} of `logits` gives each label's probability; average it over a video's clips."
         preprocessing = {"frames": options.frames, "sampling": options.sampling}
         if options.sampling == "dense":
             preprocessing["frame_stride"] = options.frame_stride
@@ -139,15 +140,14 @@ class ActionTask(Task):
             axes["clips"] = {3: Axis("height", min=min(size, 64)), 4: Axis("width", min=min(size, 64))}
             preprocessing |= {"channels": channels, "resize": options.short_side, "image_size": size}
             preprocessing["range"] = [0, 255]
+            usage += (
+                " Clips are (batch, frames, channels, height, width): centre crops of frames whose short "
+                "side is `resize`, with flow in pixels. The graph normalises them."
+            )
         if "sounds" in self.takes:
             examples["sounds"] = torch.rand(2, 1, log_mel.STEPS, log_mel.BANDS) * 20
-            preprocessing["log_mel"] = log_mel.DESCRIPTION
-        usage = (
-            "Clips are (batch, frames, channels, height, width): centre crops of frames whose short side is "
-            "`resize`, with flow in pixels. The graph normalises them. Sounds are (batch, 1, steps, bands). "
-            f"The {'sigmoid' if self.multi_label else 'softmax'} of `logits` gives each label's probability; "
-            "average it over a video's clips."
-        )
+            preprocessing["log_mel"] = log_mel.SETTINGS
+            usage += log_mel.USAGE
         return Graph(self.logits, examples, self.gives, axes, preprocessing, usage)
 
     def pretrained(self) -> Mapping[str, str]:

@@ -12,14 +12,12 @@ from zoo.audio import mel_filters
 
 RATE, WINDOW, HOP, BANDS, STEPS = 16_000, 256, 160, 40, 100
 GAIN = 1.0807e9
-DESCRIPTION = {
-    "rate": RATE,
-    "hann_window": WINDOW,
-    "hop": HOP,
-    "bands": f"{BANDS} triangles on HTK's mel scale, each summing to 1, over the power spectrum",
-    "steps": f"the clip's span, averaged down or repeated up to {STEPS}",
-    "values": f"x = {GAIN:g} times the power; then ln x above e, and x / e below",
-}
+SETTINGS = {"rate": RATE, "fft_size": WINDOW, "hop": HOP, "mels": BANDS, "steps": STEPS, "gain": GAIN}
+USAGE = (
+    " Sounds are (batch, 1, steps, mels): the power under a Hann window, through HTK mel triangles that each "
+    "sum to 1, averaged over the clip's span into `steps`. With x as that times `gain`, a value is ln x "
+    "above e, and x / e below."
+)
 
 
 @functools.cache

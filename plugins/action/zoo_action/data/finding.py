@@ -48,7 +48,7 @@ def join_frames(items: Sequence[Any]) -> tuple[list[Any], list[Path]]:
 
 def _is_whole_clip(folder: Path, names: set[str]) -> bool:
     _, folders, files = next(walk(folder))
-    return _holds_frames(folders, files) and names.issuperset(filter(is_frame, files))
+    return _holds_frames(folders, files) and all(name in names for name in files if is_frame(name))
 
 
 def _holds_frames(folders: list[str], files: list[str]) -> bool:
