@@ -216,7 +216,7 @@ def test_state_outside_the_graph_is_carried_or_refused_and_a_users_object_is_unt
     mine, sample = Calibrated(), [(torch.rand(3, 4, 4), None)]
     before = copy.deepcopy(mine.state_dict())
     zoo.export(mine, format="safetensors", load=run)
-    file = zoo.export(mine, load=run)["file"]
+    file = zoo.export(mine, load=run)["output"]
     (ours,), (exported,) = zoo.predict(Calibrated, sample, load=run), zoo.predict(mine, sample, load=file)
     assert exported["prediction"] == pytest.approx(ours["prediction"], abs=1e-6)
     torch.testing.assert_close(mine.state_dict(), before)

@@ -98,7 +98,7 @@ def test_the_serving_example_needs_no_torch_and_predicts_alike(classifier, tmp_p
 
 def test_a_detectors_onnx_file_finds_the_same_boxes(tmp_path):
     run, photos = train("fasterrcnn", tmp_path, first_level=3, score_floor=0.01, min_score=0.01)
-    file = zoo.export(run)["file"]
+    file = zoo.export(run)["output"]
     ours, exported = (zoo.predict(each, photos * 2) for each in (run, file))
     for own, other in zip(ours, exported, strict=True):
         assert len(own["boxes"]) > 3
@@ -130,7 +130,7 @@ def test_a_detectors_batched_steps_equal_its_loop_over_images(model):
 def test_frvsr_steps_through_a_clip_as_the_model_does(tmp_path):
     # The default grid takes three times the operators, and so the time. The table's script exports that.
     run, _ = train("frvsr", tmp_path, start="random", conventions="tecogan-pytorch", degradation="bicubic")
-    file, task = zoo.export(run)["file"], zoo.load(run).task
+    file, task = zoo.export(run)["output"], zoo.load(run).task
     frames = torch.nn.functional.interpolate(torch.rand(3, 12, 4, 4), (21, 30), mode="bilinear")
     frames = frames.reshape(3, 4, 3, 21, 30).unbind()
     previous, output = frames[0], torch.zeros(4, 3, 21 * task.scale, 30 * task.scale)
@@ -142,7 +142,7 @@ def test_frvsr_steps_through_a_clip_as_the_model_does(tmp_path):
 
 def test_cyclegan_exports_the_chosen_direction(tmp_path):
     run, photos = train("cyclegan", tmp_path)
-    file, images = zoo.export(run, direction="b2a")["file"], torch.rand(5, 3, 28, 20) * 2 - 1
+    file, images = zoo.export(run, direction="b2a")["output"], torch.rand(5, 3, 28, 20) * 2 - 1
     assert_close(run_onnx(file, images=images)[0], zoo.load(run).task.G_B(images))
     assert zoo.predict(file, photos[0], out=tmp_path / "out")[0]["direction"] == "b2a"
     with pytest.raises(zoo.ZooError, match="needs more for this than the graph"):
@@ -151,7 +151,7 @@ def test_cyclegan_exports_the_chosen_direction(tmp_path):
 
 def test_nsf_sounds_as_the_model_does_with_the_same_noise(tmp_path):
     run, _ = train("nsf", tmp_path)
-    file, task = zoo.export(run)["file"], zoo.load(run).task
+    file, task = zoo.export(run)["output"], zoo.load(run).task
     mel, pitch = torch.rand(4, 11, task.options.mels), torch.rand(4, 11).round() * 180
     phases, noise = torch.rand(4, 8), torch.randn(4, 11, task.options.hop, 9)
     draws = [noise[..., :8], noise[..., 8]]
@@ -179,7 +179,7 @@ def test_tacotrons_graph_speaks_as_the_model_does(tmp_path, options):
 @pytest.mark.parametrize("model", ["unet", "tsm-resnet18"])
 def test_other_plugins_nets_agree_at_another_batch_size(tmp_path, model):
     run, _ = train(model, tmp_path)
-    file, graph = zoo.export(run)["file"], zoo.load(run).task.graph()
+    file, graph = zoo.export(run)["output"], zoo.load(run).task.graph()
     inputs = {
         name: torch.cat([each, each.flip(-1), each.flip(-2)] * 2)[:5] for name, each in graph.inputs.items()
     }

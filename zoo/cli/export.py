@@ -31,7 +31,7 @@ def export(as_json: bool, **arguments: Any) -> None:
     if as_json:
         console.result_json(done)
         return
-    console.result(f"Wrote {done['file']} ({done['bytes'] / 1e6:,.1f} MB)", bold=True)
+    console.result(f"Wrote {done['output']} ({done['bytes'] / 1e6:,.1f} MB)", bold=True)
     if not done["checked"]:
         return
     rows = [

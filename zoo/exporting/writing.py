@@ -53,7 +53,7 @@ def write_checked(trained: Trained, format: str, path: Path) -> dict[str, Any]:
         size = sum(file.stat().st_size for file in files)
         for file in files:
             os.replace(file, path.with_name(file.name))
-    return {"file": str(path), "format": format, "model": trained.resolved.name, "bytes": size, **result}
+    return {"output": str(path), "format": format, "model": trained.resolved.name, "bytes": size, **result}
 
 
 def _plain_task(trained: Trained) -> Task:
