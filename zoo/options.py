@@ -15,7 +15,7 @@ class Options(TrainerOptions, frozen=True):
     data_weights: Annotated[list[Rate], about("Share of the draws that each `data` entry gets.")] = []
     val_fraction: Annotated[float, about("Share to hold out of data with no split.", ge=0, lt=1)] = 0.15
 
-    load: Annotated[list[str], about("Weights to start from, each SRC or SUBMODULE=SRC.")] = []
+    load: Annotated[list[str], about("Weights to start from, each SRC or PART=SRC.")] = []
     load_key: Annotated[str, about("The entry of a foreign checkpoint that holds the weights.")] = ""
     load_rename: Annotated[list[str], about("Rules OLD=NEW for tensor names; OLD is a regex.")] = []
     load_include: Annotated[list[str], about("Globs of the only tensors to load.")] = []

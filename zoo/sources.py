@@ -19,7 +19,7 @@ _PART = re.compile(r"(?!epoch=\d)([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
 
 
 def split_entry(entry: str) -> tuple[str, str]:
-    """The part and the source of SUBMODULE=SRC. Lightning's `epoch=3-step=40.ckpt` is a file as a whole."""
+    """The part and the source of PART=SRC. Lightning's `epoch=3-step=40.ckpt` is a file as a whole."""
     match = _PART.fullmatch(entry)
     return (match[1], match[2]) if match and _local(entry) is None else ("", entry)
 

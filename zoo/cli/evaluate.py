@@ -16,7 +16,7 @@ _MOST_ROWS = 30
 @flags.target
 @flags.load()
 @flags.data("The data to score. Repeatable. Default: the run's own.")
-@click.option("--split", metavar="NAME", help="train, val or test. Default: val.")
+@click.option("--split", metavar="NAME", help="train, val, test or all. Default: val.")
 @click.option(
     "--out", type=click.Path(path_type=Path), metavar="DIR", help="Where metrics write result files."
 )
