@@ -15,16 +15,10 @@ from zoo.allocator import keep_freed_memory
 from zoo_action.data.made_up import write_squares
 
 CASES = [
-    *(
-        f"{model}:{data}"
-        for data in ("asl_gestures", "action_frames")
-        for model in ("r2plus1d-18", "tsm-resnet18", "ir-csn-50")
-    ),
-    "r2plus1d-18:squares",
-    "gblend:tones",
-    "gblend+blend=offline:tones",
-    "r3d-18+width=16:tones",
-    "r3d-18+width=16+input=audio:tones",
+    "tsm-resnet18:asl_gestures",
+    "ir-csn-50+image_size=32+steps=100:asl_gestures",
+    "ir-csn-50+crop_style=jitter+steps=200:action_frames",
+    "gblend+blend=offline+width=8+image_size=32+steps=120:tones",
 ]
 
 

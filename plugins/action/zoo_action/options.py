@@ -39,7 +39,7 @@ class ActionOptions(Options, frozen=True):
     dropout: Annotated[float, about("Before the head.", ge=0, lt=1)] = 0
     zero_init_residual: Annotated[bool, about("A block with random weights starts as its shortcut.")] = True
     activation_checkpointing: Annotated[bool, about("Compute each block twice, to save memory.")] = False
-    frozen_backbone_norm: Annotated[
+    frozen_backbone_bn: Annotated[
         bool | Auto,
         about("Keep the visual net's BatchNorm statistics; auto where its weights fit as they are."),
     ] = "auto"

@@ -5,7 +5,7 @@ from typing import Any
 Settings = dict[str, Any]
 
 FINETUNE: Settings = {
-    "frozen_backbone_norm": "auto",
+    "frozen_backbone_bn": "auto",
     "backbone_lr_scale": "auto",
     "epochs": 10,
     "min_steps": 100,
@@ -26,8 +26,9 @@ _DEFAULTS: Settings = {
     "channels_last": True,
 }
 _QUICK: Settings = {"image_size": 64, "steps": 100, "min_steps": 0, "val_every": "25%", "sample_every": "50%"}
-# Too slow for ten minutes at the width of image weights, so a narrow net learns from nothing.
-_QUICK_NARROW: Settings = _QUICK | {"width": 16, "steps": 200, "lr": 2e-3}
+# Too slow for ten minutes at the width of image weights, so a narrow net learns from nothing. Random
+# crops would only slow so short a run down.
+_QUICK_NARROW: Settings = _QUICK | {"width": 16, "steps": 300, "lr": 2e-3, "crop_style": "center"}
 
 _PUBLISHED: Settings = {
     "optimizer": "sgd",
@@ -42,7 +43,7 @@ _PUBLISHED: Settings = {
     "val_every": "5ep",
     "eval_batch_size": 2,
     "head_fit": False,
-    "frozen_backbone_norm": False,
+    "frozen_backbone_bn": False,
     "backbone_lr_scale": 1.0,
     "zero_init_residual": False,
     "flip": True,

@@ -56,8 +56,8 @@ class ActionTask(Task):
         # Image weights know neither flow nor CSN's convolutions, so there the statistics must be learnt anew.
         # So they must in a tower that was trained alone, perhaps on other clips.
         frozen = has_weights and options.input == "rgb" and not options.is_separated and "visual" not in parts
-        frozen = frozen if options.frozen_backbone_norm == "auto" else options.frozen_backbone_norm
-        values = {"frozen_backbone_norm": frozen, "backbone_lr_scale": _GENTLE_RATE if frozen else 1.0}
+        frozen = frozen if options.frozen_backbone_bn == "auto" else options.frozen_backbone_bn
+        values = {"frozen_backbone_bn": frozen, "backbone_lr_scale": _GENTLE_RATE if frozen else 1.0}
         settled = {name: value for name, value in values.items() if getattr(options, name) == "auto"}
         return settled | {"pretrained": pretrained, "head_fit": options.head_fit and has_weights}
 

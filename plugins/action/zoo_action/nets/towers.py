@@ -89,7 +89,7 @@ class VisualTower(Tower):
     def __init__(self, options: ActionOptions, classes: int, multi_label: bool = False) -> None:
         super().__init__(options)
         layers, width = Layers(options.net), options.width
-        self.frozen_statistics = options.frozen_backbone_norm is True
+        self.frozen_statistics = options.frozen_backbone_bn is True
         self.is_3d, self.pools = layers.dimensions == 3, options.stem_pool
         for name, values in zip(("mean", "std"), statistics(options), strict=True):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
