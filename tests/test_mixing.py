@@ -10,8 +10,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 import zoo
-from zoo import discovery
-from zoo.scaffold import new_plugin
+from zoo import discovery, new_plugin
 
 TINY_RESNET = {**discovery.find_model("resnet18").check, "recipe": "quick", "steps": 1}
 
@@ -19,8 +18,8 @@ TINY_RESNET = {**discovery.find_model("resnet18").check, "recipe": "quick", "ste
 @pytest.fixture(autouse=True)
 def _two_plugins(tmp_path, monkeypatch, install):  # noqa: F811
     monkeypatch.chdir(tmp_path)
-    install(new_plugin("okapi", tmp_path / "okapi").folder)
-    install(new_plugin("gnu", tmp_path / "gnu", "gan").folder)
+    install(new_plugin("okapi", out=tmp_path / "okapi"))
+    install(new_plugin("gnu", out=tmp_path / "gnu", template="gan"))
 
 
 def first_row(run):

@@ -7,10 +7,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 _HOMES = {
+    "zoo.allocator": ["keep_freed_memory"],
     "zoo.cache": ["cache_folder"],
     "zoo.data": ["DataSource", "Text"],
     "zoo.data_check": ["check_data"],
-    "zoo.describe": ["info", "list_models"],
+    "zoo.describe": ["info", "list_models", "list_plugins"],
     "zoo.exporting": ["export"],
     "zoo.inference": ["Predictor", "evaluate", "load", "predict"],
     "zoo.inspection": ["features"],
@@ -20,6 +21,7 @@ _HOMES = {
     "zoo.records": ["API_VERSION", "Data", "Hook", "Loss", "Model"],
     "zoo.reporting": ["report"],
     "zoo.samples": ["Audio"],
+    "zoo.scaffold": ["new_plugin"],
     "zoo.slimming.command": ["slim"],
     "zoo.training": ["Run", "finetune", "resume", "train"],
     "zoo_trainer.errors": ["Interrupted", "SampleError", "ZooError", "listing", "suggest"],
@@ -48,12 +50,14 @@ PUBLIC_MODULES = (
 )
 
 if TYPE_CHECKING:
+    from zoo.allocator import keep_freed_memory as keep_freed_memory
     from zoo.cache import cache_folder as cache_folder
     from zoo.data import DataSource as DataSource
     from zoo.data import Text as Text
     from zoo.data_check import check_data as check_data
     from zoo.describe import info as info
     from zoo.describe import list_models as list_models
+    from zoo.describe import list_plugins as list_plugins
     from zoo.exporting import export as export
     from zoo.inference import Predictor as Predictor
     from zoo.inference import evaluate as evaluate
@@ -71,6 +75,7 @@ if TYPE_CHECKING:
     from zoo.records import Model as Model
     from zoo.reporting import report as report
     from zoo.samples import Audio as Audio
+    from zoo.scaffold import new_plugin as new_plugin
     from zoo.slimming.command import slim as slim
     from zoo.training import Run as Run
     from zoo.training import finetune as finetune

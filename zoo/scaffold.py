@@ -39,7 +39,7 @@ class NewPlugin:
         return joined if joined[0].isalpha() else f"Net{joined}"
 
 
-def new_plugin(name: str, out: str | Path | None = None, template: str = "supervised") -> NewPlugin:
+def new_plugin(name: str, *, out: str | Path | None = None, template: str = "supervised") -> Path:
     """Write a package with a model called `name` into `out`, by default ./NAME. Nothing is overwritten."""
     if template not in TEMPLATES:
         raise ZooError(f"There is no template named '{template}'.{suggest(template, TEMPLATES)}")
@@ -57,7 +57,7 @@ def new_plugin(name: str, out: str | Path | None = None, template: str = "superv
         if not existed:
             shutil.rmtree(plugin.folder, ignore_errors=True)
         raise ZooError(f"Cannot write to {plugin.folder}: {error.strerror}. Choose another --out.") from error
-    return plugin
+    return plugin.folder
 
 
 def _check_spelling(name: str) -> None:

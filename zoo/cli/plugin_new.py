@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from zoo.cli import console
-from zoo.scaffold import TEMPLATES, new_plugin
+from zoo.scaffold import TEMPLATES, NewPlugin, new_plugin
 
 
 @click.command()
@@ -18,7 +18,7 @@ from zoo.scaffold import TEMPLATES, new_plugin
 @click.option("--template", type=click.Choice(TEMPLATES), default=TEMPLATES[0], show_default=True)
 def new(name: str, out: Path | None, template: str) -> None:
     """Write a working plugin with a model called NAME."""
-    plugin = new_plugin(name, out, template)
+    plugin = NewPlugin(name, new_plugin(name, out=out, template=template))
     # To pip, a bare word is a package on PyPI.
     folder = shlex.quote(os.path.join(os.curdir, plugin.folder))
     console.result(f"Wrote the package {plugin.package} to {plugin.folder}. Next:")

@@ -129,7 +129,7 @@ def overlapping_pairs():
 @pytest.mark.parametrize(("variant", "recovered"), [("emd_simple", 2), ("baseline", 1)])
 def test_only_two_slots_recover_both_of_an_overlapping_pair(variant, recovered):
     scenes = overlapping_pairs()
-    plain = {"flip": 0, "zoom": 1, "colour_jitter": 0, "first_level": 3, "anchor_size": 32, "ema": False}
+    plain = {"flip": False, "zoom": 1, "colour_jitter": 0, "first_level": 3, "anchor_size": 32, "ema": False}
     task = build(CROWDDET, ["person"], variant=variant, head_width=64, **plain)
     optimizer = torch.optim.Adam(task.parameters(), 3e-3)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 100)

@@ -29,7 +29,7 @@ def test_a_batch_without_objects_has_a_finite_loss(record, regions):
 
 @pytest.mark.parametrize(("version", "kind"), [(1, "l1"), (2, "giou")])
 def test_retinanet_loss_is_torchvisions_but_an_empty_image_does_not_swamp_it(version, kind):
-    task = build(RETINANET, version=version, frozen_backbone_norm=True)
+    task = build(RETINANET, version=version, frozen_backbone_bn=True)
     view, empty = (task.transform(False)(scene(boxes)) for boxes in ([(10, 10, 40, 50), (50, 5, 90, 45)], []))
     view.labels[1] = 1
     images = task.stack([view])
@@ -54,7 +54,7 @@ def test_augmentation_keeps_boxes_on_their_objects(tmp_path):
     image = Image.new("RGB", (1001, 701))
     image.paste("white", (100, 80, 450, 300))
     image.save(tmp_path / "large.jpg")  # decoded at a fraction of its size
-    prepare = build(FASTERRCNN, zoom=2, vertical_flip=0.5, colour_jitter=0).transform(True)
+    prepare = build(FASTERRCNN, zoom=2, vertical_flip=True, colour_jitter=0).transform(True)
     outcomes = set()
     for seed in range(40):
         random.seed(seed)
@@ -110,7 +110,7 @@ def test_sizes_follow_the_data(caplog):
 def test_other_backbones_take_their_classifiers_weights(backbone):
     import timm
 
-    task = build(RETINANET, backbone=backbone, frozen_stages=2, frozen_backbone_norm=True)
+    task = build(RETINANET, backbone=backbone, frozen_stages=2, frozen_backbone_bn=True)
     tensors = task.adapt_weights(timm.create_model(backbone).state_dict(), "backbone")
     task.backbone.load_state_dict({k: v for k, v in tensors.items() if "num_batches_tracked" not in k})
     trained = [parameter.requires_grad for parameter in task.backbone.parameters()]

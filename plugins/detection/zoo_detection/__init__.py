@@ -27,7 +27,7 @@ _QUICK = {
     "lr": 1e-3,
     "pyramid_width": 64,
     "auto_object_size": 20,
-    "auto_size_limit": 320,
+    "max_image_size": 320,
     "zoom": 1.25,
     "ema": False,
     "val_every": "50%",

@@ -62,7 +62,7 @@ def settle_backbone(options: DetectorOptions) -> dict[str, Any]:
     values: dict[str, Any] = {
         "backbone": name,
         "frozen_stages": 2 if trained else 0,
-        "frozen_backbone_norm": trained,
+        "frozen_backbone_bn": trained,
     }
     for key, usual in (("mean", IMAGENET_DEFAULT_MEAN), ("std", IMAGENET_DEFAULT_STD)):
         values[key] = tuple(stored[key] if len(stored.get(key, ())) == 3 else getattr(config, key, usual))
@@ -90,7 +90,7 @@ def build_backbone(options: DetectorOptions) -> Any:
     strides = backbone.feature_info.reduction()
     if strides[-4:] != [4, 8, 16, 32] or backbone.pretrained_cfg.get("fixed_input_size"):
         raise ZooError(f"The backbone '{name}' gives no feature pyramid for images of any size. {advice}")
-    if options.frozen_backbone_norm:
+    if options.frozen_backbone_bn:
         for parent in list(backbone.modules()):
             for child_name, child in parent.named_children():
                 if isinstance(child, nn.BatchNorm2d):

@@ -28,7 +28,7 @@ _TORCHVISION_NAMES: list[tuple[str, Any]] = [
     (r"^rpn\.head\.conv\.(weight|bias)$", r"rpn.head.conv.0.0.\1"),
     (r"^(head\.\w+\.conv)\.(\d)\.(weight|bias)$", lambda old: f"{old[1]}.{int(old[2]) // 2}.0.{old[3]}"),
 ]
-_PUBLISHED = {"image_size": 800, "anchor_size": 32.0, "anchor_growth": 2.0, "frozen_backbone_norm": True}
+_PUBLISHED = {"image_size": 800, "anchor_size": 32.0, "anchor_growth": 2.0, "frozen_backbone_bn": True}
 
 
 def identify(weights: Weights) -> str:

@@ -21,7 +21,7 @@ class DetectorOptions(Options, frozen=True):
         Annotated[int, msgspec.Meta(ge=0, le=5)] | Auto,
         about("Backbone stages, the stem included, that are not trained; auto is 2 from trained weights."),
     ] = "auto"
-    frozen_backbone_norm: Annotated[
+    frozen_backbone_bn: Annotated[
         bool | Auto, about("Make the backbone's BatchNorm constant; auto does from trained weights.")
     ] = "auto"
     mean: Annotated[tuple[float, float, float] | Auto, about("Of RGB in 0..1; auto is the backbone's.")] = (
@@ -48,10 +48,10 @@ class DetectorOptions(Options, frozen=True):
         about("Limit of the longer side, as a multiple of `image_size`; auto suits the images."),
     ] = "auto"
     auto_object_size: Annotated[Scale, about("Pixels that auto `image_size` gives small objects.")] = 32
-    auto_size_limit: Annotated[Side, about("The largest `image_size` that auto chooses.")] = 800
+    max_image_size: Annotated[Side, about("The largest `image_size` that auto chooses.")] = 800
 
-    flip: Annotated[float, about("Chance of a left-right flip.", ge=0, le=1)] = 0.5
-    vertical_flip: Annotated[float, about("Chance of an upside-down flip.", ge=0, le=1)] = 0
+    flip: Annotated[bool, about("Mirror half of the training images.")] = True
+    vertical_flip: Annotated[bool, about("Turn half of them upside down.")] = False
     zoom: Annotated[float, about("Zoom in or out by up to this factor; 1 is off.", ge=1, le=4)] = 1.4
     colour_jitter: Annotated[
         float, about("Largest change of brightness, contrast and saturation.", ge=0, lt=1)

@@ -22,7 +22,7 @@ def settle_sizes(options: DetectorOptions, facts: Facts, last_level: int = 6) ->
         wanted = max(options.auto_object_size / small_object, _SMALLEST_INPUT)
         # Enlarging adds no detail, so it is only done for objects that the pyramid would miss.
         useful = max(facts.get("image_side", 480), _FINE_LEVEL_BELOW / small_object)
-        image_size = min(32 * math.ceil(min(wanted, useful) / 32), options.auto_size_limit)
+        image_size = min(32 * math.ceil(min(wanted, useful) / 32), options.max_image_size)
     small_side = small_object * image_size
 
     first_level = options.first_level

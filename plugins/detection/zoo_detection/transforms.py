@@ -66,10 +66,10 @@ class Prepare:
 
     def _disturb(self, image: Image.Image, boxes: np.ndarray) -> tuple[Image.Image, np.ndarray]:
         options = self.options
-        if random.random() < options.flip:
+        if random.random() < 0.5 and options.flip:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
             boxes[:, [0, 2]] = image.width - boxes[:, [2, 0]]
-        if random.random() < options.vertical_flip:
+        if random.random() < 0.5 and options.vertical_flip:
             image = image.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
             boxes[:, [1, 3]] = image.height - boxes[:, [3, 1]]
         if options.colour_jitter:

@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo.limits import Limit
 
-MEMORY = Limit("ZOO_MAX_RASTER_CACHE_BYTES", 512 * 10**6, "bytes")
+MEMORY = Limit("ZOO_RASTER_CACHE_BYTES", 512 * 10**6, "bytes")
 _ALWAYS_KEPT = 2  # an image and its mask, however large
 
 
