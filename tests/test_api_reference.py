@@ -1,7 +1,6 @@
 """docs/api.md names all that is public, and nothing that is not there."""
 
 import ast
-import dataclasses
 import inspect
 import pkgutil
 import re
@@ -9,6 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
+from public_surface import member_names
 
 import zoo
 
@@ -27,22 +27,14 @@ def read_reference():
 REFERENCE = read_reference()
 
 
-def public_names(owner):
-    if inspect.ismodule(owner):
-        return set(owner.__all__)
-    names = {field.name for field in dataclasses.fields(owner)} if dataclasses.is_dataclass(owner) else set()
-    names |= {*vars(owner), *re.findall(r"self\.(\w+)(?::[^=\n]+)? = ", inspect.getsource(owner))}
-    return {name for name in names if not name.startswith("_")}
-
-
 def test_every_public_module_has_a_section():
     assert {f"zoo.{name}" for name in zoo.PUBLIC_MODULES} <= REFERENCE.keys()
 
 
 @pytest.mark.parametrize("section", REFERENCE)
-def test_a_section_lists_exactly_the_public_names(section):
+def test_a_section_lists_exactly_the_member_names(section):
     own_sections = {other.removeprefix(f"{section}.") for other in REFERENCE}
-    assert set(REFERENCE[section]) == public_names(pkgutil.resolve_name(section)) - own_sections
+    assert set(REFERENCE[section]) == member_names(pkgutil.resolve_name(section)) - own_sections
 
 
 @pytest.mark.parametrize("section", REFERENCE)
