@@ -41,5 +41,5 @@ def files_in(folder: Path, suffixes: Sequence[str], quiet: bool = False) -> list
     if not found:
         raise ZooError(f"{folder} holds no file that this model reads ({listing(sorted(suffixes), 20)}).")
     if others and not quiet:
-        log.info(f"{folder}: ignoring {len(others):,} files of other kinds ({listing(others, 3)}).")
+        log.info(f"{folder}: files of other kinds, ignored: {len(others):,} ({listing(others, 3)})")
     return found

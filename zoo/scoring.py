@@ -114,7 +114,10 @@ def _choose(source: DataSource, facts: Facts, earlier: EarlierRun, wanted: str |
                 "train": subset(whole, trained_on.nonzero()[0]),
                 "val": subset(whole, (~trained_on).nonzero()[0]),
             }
-            log.info(f"{source.path} has no validation split. Its `val` is what the model did not train on.")
+            if wanted != "test":
+                log.info(
+                    f"{source.path} has no validation split. Its `val` is what the model did not train on."
+                )
         elif not wanted and trained_on.all() and "test" not in splits:
             raise ZooError(
                 f"The model was trained on all of {source.path}, so a score would flatter it. Give other "

@@ -102,11 +102,11 @@ def folded_norms(net: nn.Module, trial: Callable[[], Any]) -> AbstractContextMan
         for convolution, (norm, *others) in watcher.readers.items()
         if not others and watcher.sources.get(norm) == {convolution}
     }
-    weights = {key: _fold(*watcher.convolutions[key], watcher.norms[norm]) for key, norm in pairs.items()}
+    weights = {key: _fold(watcher.norms[norm], *watcher.convolutions[key]) for key, norm in pairs.items()}
     return _Folded(weights, set(pairs.values())) if pairs else nullcontext()
 
 
-def _fold(weight: Tensor, bias: Tensor | None, norm: Mapping[str, Any]) -> tuple[Tensor, Tensor]:
+def _fold(norm: Mapping[str, Any], weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
     scale = (norm["running_var"] + norm["eps"]).rsqrt()
     if norm["weight"] is not None:
         scale = scale * norm["weight"]

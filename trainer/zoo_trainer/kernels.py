@@ -16,7 +16,7 @@ _SHAPES_WORTH_TUNING = 4
 
 def autotuned(stream: Iterator[Piece]) -> Generator[Piece, None, None]:
     """Has cuDNN time its kernels for these batches, until their shapes turn out to keep changing."""
-    before, seen = torch.backends.cudnn.benchmark, set()
+    before, seen = torch.backends.cudnn.benchmark, set[Any]()
     try:
         for piece in stream:
             if len(seen) <= _SHAPES_WORTH_TUNING:

@@ -43,7 +43,7 @@ def _arguments(options: ClassifierOptions) -> dict[str, Any]:
 
 
 def build(options: ClassifierOptions, classes: int) -> nn.Module:
-    arguments = _arguments(options) | {"num_classes": classes, "in_chans": options.channels}
+    arguments: dict[str, Any] = _arguments(options) | {"num_classes": classes, "in_chans": options.channels}
     if options.dropout or options.architecture.startswith("legacy_se"):  # these drop a fifth unless told
         arguments["drop_rate"] = options.dropout
     if options.drop_path:
