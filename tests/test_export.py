@@ -67,6 +67,21 @@ class Mirrored(Toy):
         return torch.mul(*torch.cat([maps, maps.flip(1)]).chunk(2)).mean((2, 3))
 
 
+class Guarded(Toy):
+    """Asks for sizes as the tracer does when it chooses a layout."""
+
+    gain = 1
+
+    def pool(self, maps):
+        if maps.shape[0] > 1 and maps.shape[2] >= 5:
+            return maps.flatten(2).mean(2) * self.gain
+        return maps.mean((2, 3))
+
+
+class Branching(Guarded):
+    gain = 2
+
+
 class SmallExample(RowByRow):
     def graph(self):
         return zoo.Graph(
@@ -205,6 +220,11 @@ def test_a_size_that_cannot_be_free_is_fixed_and_said_to_be(as_task, caplog):
 
 def test_a_split_of_the_batch_exports(as_task):
     assert as_task(Mirrored, "toy.onnx")["inputs"]["input"]["shape"] == ["batch", 3, "height", "width"]
+
+
+@pytest.mark.parametrize(("task", "height"), [(Guarded, "height"), (Branching, 4)])
+def test_a_bound_on_a_size_is_lifted_only_if_it_changes_nothing(as_task, task, height):
+    assert as_task(task, "toy.pt2")["inputs"]["input"]["shape"][2] == height
 
 
 def test_the_smallest_size_is_one_that_works(as_task):
