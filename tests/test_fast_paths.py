@@ -15,6 +15,7 @@ from zoo_trainer import kernels
 from zoo_trainer.batches import Order, Piece
 from zoo_trainer.devices import Placement
 from zoo_trainer.stepper import Stepper
+from zoo_trainer.wide_convolutions import quicker_weight_gradients
 
 
 @pytest.fixture
@@ -225,3 +226,29 @@ def test_fused_adam_has_torchs_bits_while_parameters_come_and_go(tmp_path, name,
         optimizer.step()
         optimizer.zero_grad()
     torch.testing.assert_close(toys.weights(tmp_path), dict(plain.state_dict()), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "padding", "bias"),
+    [(3, 1, 1, False), (3, 2, 1, True), (1, 1, 0, False), (1, 2, 0, False), ((1, 4), (2, 1), (0, 2), True)],
+)
+def test_a_wide_convolution_has_torchs_own_gradients_of_first_and_second_order(
+    monkeypatch, kernel, stride, padding, bias
+):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    monkeypatch.setattr("zoo_trainer.wide_convolutions._PATCH_NUMBERS", 50_000)
+    task = zoo.Task()
+    task.conv = nn.Conv2d(256, 260, kernel, stride, padding, bias=bias).double()
+    images = torch.randn(3, 256, 5, 4).double().contiguous(memory_format=torch.channels_last).requires_grad_()
+
+    def gradients():
+        output, leaves = task.conv(images), [images, *task.parameters()]
+        kind = type(output.grad_fn)
+        first = torch.autograd.grad(output.relu_().sin().sum(), leaves, create_graph=True)
+        return kind, first, torch.autograd.grad(sum(each.square().sum() for each in first), leaves)
+
+    with quicker_weight_gradients(task):
+        ours, *found = gradients()
+    torchs, *expected = gradients()
+    assert ours is not torchs
+    torch.testing.assert_close(found, expected)

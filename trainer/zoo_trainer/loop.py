@@ -31,6 +31,7 @@ from zoo_trainer.stepper import Launched, Stepper
 from zoo_trainer.sync_norm import synchronise_norms
 from zoo_trainer.task import Task
 from zoo_trainer.timeline import Timeline
+from zoo_trainer.wide_convolutions import quicker_weight_gradients
 
 log = logging.getLogger("zoo")
 
@@ -156,6 +157,8 @@ class Trainer:
             stream = self._open_stream(held)
             if self.options.compile:
                 held.enter_context(kernels.compiled(self.task))
+            elif self.placement.device.type == "cpu":
+                held.enter_context(quicker_weight_gradients(self.task))
             profile = self._start_profile(held)
             while not self._is_over():
                 if state.stages.advance(state.step):
