@@ -93,15 +93,15 @@ def resnet50(trial: Trial) -> Readings:
 
 
 def tiny(trial: Trial) -> Readings:
-    steps, window = trial.size(400, 30), trial.size(40, 10)
+    steps, window = trial.size(240, 30), 10
     data = pictures.class_folders(trial.inputs / "thumbnails", 32 * 100, 32, **pictures.THUMBNAIL)
     options = {"steps": steps, "batch_size": 32, "val_every": 0, "sample_every": 0, "hooks": "[]"}
     run(trial.zoo("train", "timm/test_resnet", "--data", data, **options))
     run(trial.peer("bare_training", "bare", data, like=trial.out / "zoo"))
     run(trial.peer("lightning_training", "lightning", data, like=trial.out / "zoo"))
-    return {
-        name: Reading(1000 * step_seconds(trial.out / name, window)) for name in ("zoo", "bare", "lightning")
-    }
+    # The fastest window: a shared machine's neighbours only ever add time, and more than the 3% at stake.
+    sides = ("zoo", "bare", "lightning")
+    return {name: Reading(1000 * step_seconds(trial.out / name, window, min)) for name in sides}
 
 
 def photos(trial: Trial) -> Readings:
@@ -119,7 +119,7 @@ def photos(trial: Trial) -> Readings:
 
 
 def predict(trial: Trial) -> Readings:
-    count, warm_up = trial.size(160, 40), 32
+    count, warm_up = trial.size(128, 40), 32
     folder = pictures.class_folders(trial.inputs / "unlabelled", count, 0, **pictures.WEB)
     commands = {
         "zoo": zoo("predict", RESNET50, folder, "--json", "--device=cpu"),

@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,12 @@ def rows(folder: Path, split: str) -> list[dict[str, Any]]:
     return [row for row in map(json.loads, whole_lines) if row["split"] == split]
 
 
-def step_seconds(folder: Path, window: int) -> float:
-    """The median pace of windows of this many steps. The first two warm up, and are left out."""
+def step_seconds(folder: Path, window: int, pick: Callable[[Any], float] = statistics.median) -> float:
+    """The pace of windows of this many steps. The first two warm up, and are left out."""
     marks = [row["seconds"] for row in rows(folder, "train") if row["step"] % window == 0][1:]
     if len(marks) < 2:
         raise Failed(f"{folder.name} logged too few steps to time.")
-    return statistics.median(end - start for start, end in pairwise(marks)) / window
+    return pick([end - start for start, end in pairwise(marks)]) / window
 
 
 class SavedModel:
