@@ -85,8 +85,8 @@ def test_two_hundred_plugins_are_listed_and_none_is_imported_in_full(site, tmp_p
 @pytest.mark.parametrize(
     ("pattern", "names"),
     [
-        ("RESNET1", ["resnet18", "resnet101", "resnet152"]),
-        ("*t50", ["resnet50", "resnext50", "se-resnet50", "se-resnext50"]),
+        ("RESNET1", ["resnet18", "resnet101", "resnet152", "tsm-resnet18"]),
+        ("*t50", ["resnet50", "resnext50", "se-resnet50", "se-resnext50", "tsm-resnet50"]),
         ("toy-pack", ["toy"]),
         ("nothing like it", []),
     ],

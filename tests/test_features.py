@@ -190,7 +190,7 @@ def test_an_outsiders_model_shows_where_its_class_is(photos, tmp_path, drawn):
         assert heat[:4, 8:].min() > 0 == heat[4:].max() == heat[:, :8].max()
 
         embeddings, names = read_embeddings(
-            zoo.features(model, photos / "val", load=run.folder, out=tmp_path)
+            zoo.features(model, photos / "val", load=run.folder, out=run.folder)
         )
         body = zoo.load(model, load=run.folder).task.body
         inputs = torch.stack([pixels((photos / "val" / name, None))[0] for name in names])

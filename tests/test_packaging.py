@@ -75,9 +75,7 @@ def test_dist_holds_a_wheel_and_an_sdist_of_each_package_and_nothing_of_another(
 @pytest.mark.parametrize("plugin", PLUGINS, ids=lambda plugin: plugin.name)
 def test_a_plugin_declares_what_it_imports_and_nothing_else(dist, plugin):
     core = {canonical(need.name) for need in requirements_of(wheel_of(dist, "zoo-core")) if not need.marker}
-    declared = {
-        canonical(need.name) for need in requirements_of(wheel_of(dist, plugin.name)) if not need.marker
-    }
+    declared = {canonical(need.name) for need in requirements_of(wheel_of(dist, plugin.name))}  # extras too
     imported = set()
     for file in (ROOT / plugin.path).glob("zoo_*/**/*.py"):
         for node in ast.walk(ast.parse(file.read_text())):

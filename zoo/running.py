@@ -159,6 +159,8 @@ class _Launch:
         self.trainer = Trainer(task, data, placement)
         self.trainer.scores_start = bool(task.options.load and (task.options.prune or task.options.teacher))
         self.trainer.state.loads = [report.as_json() for report in reports]
+        if self._is_new and (example := example_entry(task, data.val or data.train)):
+            self._split["extra_metadata"] = example  # kept, so that a resume reads no sample for it
         self.metadata = {
             "model": resolved.name,
             "options": {
@@ -169,7 +171,7 @@ class _Launch:
             "split": self._split["fingerprint"],
             "versions": _versions(resolved),
             **({"pruned": pruned} if pruned else {}),
-            **example_entry(task, data.val or data.train),
+            **self._split.get("extra_metadata", {}),
         }
 
     def _assemble(

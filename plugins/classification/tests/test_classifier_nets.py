@@ -89,7 +89,7 @@ def test_the_loss_is_smoothed_cross_entropy():
 
 def test_mixup_draws_a_share_for_each_sample_and_smooths_afterwards(monkeypatch):
     logits, targets, shares = torch.randn(5, 5), torch.arange(5), torch.rand(5, 1)
-    monkeypatch.setattr(torch.distributions.Beta, "sample", lambda _, shape: shares.view(shape))
+    monkeypatch.setattr(torch.distributions.Beta, "sample", lambda beta: shares.view(beta.batch_shape))
     inputs, soft = (shares * rows + (1 - shares) * rows.flip(0) for rows in (logits, torch.eye(5)))
     expected = F.cross_entropy(inputs, soft, label_smoothing=0.1)
     torch.testing.assert_close(loss_of(logits, targets, mixup=0.2), expected)

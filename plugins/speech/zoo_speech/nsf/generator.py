@@ -35,7 +35,8 @@ class Condition(nn.Module):
     def forward(self, mel: Tensor, pitch: Tensor) -> tuple[Tensor, Tensor]:
         """A frame's context, (batch, frames, width), and its cut-off as a fraction of Nyquist."""
         standard = (torch.cat([mel, pitch[..., None]], -1) - self.mean) / self.spread
-        hidden = (standard if self.lstm is None else self.lstm(standard)[0]).mT
+        with torch.autocast(mel.device.type, enabled=False):  # many CPUs have no LSTM in half precision
+            hidden = (standard if self.lstm is None else self.lstm(standard)[0]).mT
         for conv in self.convs:
             hidden = conv(hidden).tanh()
         hidden = hidden.mT.float()
