@@ -1,4 +1,4 @@
-"""The classifiers' measured results, through the command line and with no flag tuned.
+"""The classifiers' measured results, through the command line. `make bench` has the default fine-tune.
 
     python benchmarks/classification.py --data FLOWERS [CASE...]
 
@@ -36,7 +36,8 @@ def zoo(work: Path, *arguments: object) -> dict[str, float]:
 
 def finetune(work: Path, data: Path, net: str, *flags: str) -> dict[str, float]:
     weights = f"timm/{net}.a1_in1k"
-    return zoo(work, "finetune", "--load", weights, "--data", data, "--set", "image_size=160", *flags)
+    settings = [f"--set={setting}" for setting in ("image_size=160", "freeze=", "epochs=4", "patience=1")]
+    return zoo(work, "finetune", "--load", weights, "--data", data, *settings, *flags)
 
 
 def thinned(work: Path, data: Path, keep: Callable[[int], slice]) -> Path:

@@ -6,5 +6,6 @@ set -euo pipefail
 data=${1:?Give the folder of the flowers, which holds train and val}
 out=${2:-runs/benchmark-slim}
 
-zoo finetune --load timm/resnet18.a1_in1k --data "$data" --set image_size=160 --out "$out/original" --resume
+zoo finetune --load timm/resnet18.a1_in1k --data "$data" --set image_size=160 \
+  --set freeze= --set epochs=4 --set patience=1 --out "$out/original" --resume
 time zoo slim "$out/original" --out "$out/slim" --resume
