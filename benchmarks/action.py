@@ -16,8 +16,8 @@ from zoo_action.data.made_up import write_squares
 
 CASES = [
     "tsm-resnet18:asl_gestures",
-    "ir-csn-50+image_size=32+steps=100:asl_gestures",
-    "ir-csn-50+crop_style=jitter+steps=200:action_frames",
+    "ir-csn-50:asl_gestures",
+    "ir-csn-50:action_frames",
     "gblend+blend=offline+width=8+image_size=32+steps=120:tones",
 ]
 
