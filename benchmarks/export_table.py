@@ -21,7 +21,7 @@ import zoo
 from zoo.exporting import FORMATS
 from zoo.testing import models_of
 from zoo.testing.trial import Trial
-from zoo_trainer.devices import usable_cores
+from zoo_trainer.hardware.devices import usable_cores
 
 _MOST_PROCESSES = 8
 PAGE = Path(__file__).parents[1] / "docs/export.md"

@@ -120,11 +120,11 @@ def as_task(toy, tmp_path):
     """Export the toy's weights through another class, into an empty folder."""
 
     def export(task, name):
-        from zoo_trainer import storage
+        from zoo_trainer.storage.files import read_tensors, save_tensors
 
-        tensors, said = storage.read_tensors(toy.folder / "model.safetensors")
+        tensors, said = read_tensors(toy.folder / "model.safetensors")
         file = toy.folder.parent / f"{task.__name__}.safetensors"
-        storage.save_tensors(file, tensors, said | {"model": f"python:{task.__name__}"})
+        save_tensors(file, tensors, said | {"model": f"python:{task.__name__}"})
         return zoo.export(task, tmp_path / name, load=file)
 
     return export

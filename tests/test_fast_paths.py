@@ -11,11 +11,11 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 import zoo
-from zoo_trainer import kernels
-from zoo_trainer.batches import Order, Piece
-from zoo_trainer.devices import Placement
-from zoo_trainer.stepper import Stepper
-from zoo_trainer.wide_convolutions import quicker_weight_gradients
+from zoo_trainer.batching.batches import Order, Piece
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.loop.stepper import Stepper
+from zoo_trainer.speed import kernels
+from zoo_trainer.speed.wide_convolutions import quicker_weight_gradients
 
 
 @pytest.fixture
@@ -236,7 +236,7 @@ def test_a_wide_convolution_has_torchs_own_gradients_of_first_and_second_order(
     monkeypatch, kernel, stride, padding, bias
 ):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
-    monkeypatch.setattr("zoo_trainer.wide_convolutions._PATCH_NUMBERS", 50_000)
+    monkeypatch.setattr("zoo_trainer.speed.wide_convolutions._PATCH_NUMBERS", 50_000)
     task = zoo.Task()
     task.conv = nn.Conv2d(256, 260, kernel, stride, padding, bias=bias).double()
     images = torch.randn(3, 256, 5, 4).double().contiguous(memory_format=torch.channels_last).requires_grad_()

@@ -4,7 +4,7 @@ import pytest
 
 from zoo import ZooError
 from zoo.files import find_files, name_key, natural_key, walk, writing
-from zoo_trainer.run_folder import RunFolder
+from zoo_trainer.storage.run_folder import RunFolder
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from zoo_trainer.folding import folded_norms
+from zoo_trainer.speed.folding import folded_norms
 
 
 class NormCounter(TorchDispatchMode):

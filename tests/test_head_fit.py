@@ -7,10 +7,10 @@ from torch import nn
 from torch.nn import functional as F
 
 from zoo import SampleError, Split, Task
-from zoo_trainer.batches import Prepared
-from zoo_trainer.devices import Placement
-from zoo_trainer.head_fit import can_fit_head, choose_samples, fit_head, fit_rows
+from zoo_trainer.batching.batches import Prepared
+from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.options import TrainerOptions
+from zoo_trainer.scoring.head_fit import can_fit_head, choose_samples, fit_head, fit_rows
 
 WIDTH = 24
 CENTRES = 2.2 * torch.eye(4, WIDTH)

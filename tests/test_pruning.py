@@ -9,7 +9,7 @@ from prunable import NET, NETS, Net, NetOptions
 from torch import nn
 
 import zoo
-from zoo_trainer import storage
+from zoo_trainer.storage.files import read_metadata, read_tensors, save_tensors
 
 DATA = toys.blobs(48, 30)
 PICTURES = (DATA["val"].pictures, None)
@@ -25,7 +25,7 @@ def logits(run):
 
 
 def pruned_entry(run):
-    return storage.read_metadata(run / "model.safetensors").get("pruned")
+    return read_metadata(run / "model.safetensors").get("pruned")
 
 
 @pytest.fixture(scope="module")
@@ -48,13 +48,13 @@ def test_every_inner_layer_is_halved_and_reloads(tmp_path, net):
 @pytest.mark.parametrize("net", ["plain", "residual", "concatenated", "grouped", "flattened"])
 def test_channels_that_nothing_reads_go_first_and_change_nothing(tmp_path, net):
     run = trained(tmp_path / "run", net=net, steps=5)
-    tensors, metadata = storage.read_tensors(run / "model.safetensors")
+    tensors, metadata = read_tensors(run / "model.safetensors")
     for name, tensor in tensors.items():  # silence every other channel of each BatchNorm
         if name.removesuffix("bias").removesuffix("weight") + "running_mean" in tensors:
             tensor[::2] = 0
     if net == "flattened":  # its LayerNorm mixes channels, so only the convolution's can be compared
         tensors["body.3.weight"][:] = 0
-    storage.save_tensors(tmp_path / "sparse.safetensors", tensors, metadata)
+    save_tensors(tmp_path / "sparse.safetensors", tensors, metadata)
     slim = trained(tmp_path / "slim", load=str(tmp_path / "sparse.safetensors"), prune=0.5, steps=0)
     first = next(name for name in tensors if name.endswith("running_mean"))
     torch.testing.assert_close(toys.weights(slim, "model")[first], tensors[first][1::2])
@@ -63,11 +63,11 @@ def test_channels_that_nothing_reads_go_first_and_change_nothing(tmp_path, net):
 
 
 def test_a_removed_channel_is_made_up_for_by_its_twin(base, tmp_path):
-    tensors, metadata = storage.read_tensors(base / "model.safetensors")
+    tensors, metadata = read_tensors(base / "model.safetensors")
     for name, tensor in tensors.items():
         if name.startswith("body") and tensor.ndim:
             tensor[8:] = tensor[:8]
-    storage.save_tensors(tmp_path / "twins.safetensors", tensors, metadata)
+    save_tensors(tmp_path / "twins.safetensors", tensors, metadata)
     slim = trained(tmp_path / "slim", load=str(tmp_path / "twins.safetensors"), prune=0.5, steps=0)
     expected = logits(tmp_path / "twins.safetensors")
     assert (logits(slim) - expected).norm() < 0.05 * expected.norm()
@@ -129,8 +129,8 @@ def test_a_pruned_model_is_fine_tuned_on_other_classes_and_pruned_again(base, tm
     "entry", [[1], {"fc": {"in": 99}}, {"fc": {"in": "8"}}, {"gone": {"out": 8}}, {"fc": {"up": 8}}]
 )
 def test_a_damaged_description_is_refused(base, tmp_path, entry):
-    tensors, metadata = storage.read_tensors(base / "model.safetensors")
-    storage.save_tensors(tmp_path / "bad.safetensors", tensors, metadata | {"pruned": entry})
+    tensors, metadata = read_tensors(base / "model.safetensors")
+    save_tensors(tmp_path / "bad.safetensors", tensors, metadata | {"pruned": entry})
     with pytest.raises(zoo.ZooError, match=r"bad\.safetensors is (damaged|pruned to)"):
         logits(tmp_path / "bad.safetensors")
 
@@ -150,7 +150,7 @@ def test_a_student_follows_a_teacher_of_another_shape_and_class_order(tmp_path):
         steps=40,
     )
     assert student.metrics["top1"] > 0.75  # with no label to learn from
-    assert str(tmp_path) not in json.dumps(storage.read_metadata(student.folder / "model.safetensors"))
+    assert str(tmp_path) not in json.dumps(read_metadata(student.folder / "model.safetensors"))
 
 
 @pytest.mark.parametrize("probabilities", [False, True])

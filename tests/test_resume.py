@@ -27,7 +27,7 @@ from toys import (
 )
 
 import zoo
-from zoo_trainer import storage
+from zoo_trainer.storage.files import read_tensors, save_tensors, write_synced
 
 
 def train(folder, model=CLASSIFIER, **options):
@@ -178,16 +178,16 @@ def test_checkpoints_follow_the_clock(tmp_path):
 @pytest.mark.parametrize("victim", ["tensors.safetensors", "manifest.json", ".last.safetensors.partial"])
 def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path, unbroken, monkeypatch, victim):
     stop(tmp_path, 6)
-    write = storage.write_synced
 
     def fill_the_disk(path, pieces):
         data = b"".join(pieces)
-        write(path, [data[: len(data) // 2] if path.name == victim else data])
+        write_synced(path, [data[: len(data) // 2] if path.name == victim else data])
         if path.name == victim:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "write_synced", fill_the_disk)
+        for module in ("files", "checkpoints"):
+            patch.setattr(f"zoo_trainer.storage.{module}.write_synced", fill_the_disk)
         with pytest.raises(zoo.ZooError, match=r"No space left on device.*is intact.*resume=True") as caught:
             train(tmp_path, resume=True, save_every=8)
     assert f"of step {checkpoints(tmp_path)[-1]}," in str(caught.value)
@@ -243,8 +243,8 @@ def test_a_newer_format_is_refused(tmp_path, file):
 
 
 def test_a_newer_model_file_is_refused(tmp_path, unbroken):
-    tensors, metadata = storage.read_tensors(unbroken / "model.safetensors")
-    storage.save_tensors(tmp_path / "new.safetensors", tensors, metadata | {"format_version": 2})
+    tensors, metadata = read_tensors(unbroken / "model.safetensors")
+    save_tensors(tmp_path / "new.safetensors", tensors, metadata | {"format_version": 2})
     with pytest.raises(zoo.ZooError, match="has format version 2"):
         zoo.load(CLASSIFIER, load=tmp_path / "new.safetensors")
     assert json.loads((unbroken / "summary.json").read_text())["format_version"] == 1

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from toys import StopAt
 
 import zoo
-from zoo_trainer.sampler import Sampler
+from zoo_trainer.batching.sampler import Sampler
 
 
 class Recorder(zoo.Task):

@@ -11,7 +11,7 @@ from prunable import NET, Net, NetOptions
 from striped_images import write_classes
 
 import zoo
-from zoo_trainer import storage
+from zoo_trainer.storage.files import read_json, read_metadata, read_tensors, save_tensors
 
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("torch_pruning")
@@ -67,9 +67,7 @@ def test_bare_slim_prunes_quantises_and_reports_what_eval_finds(slimmed):
 
 def test_only_training_samples_prune_recover_and_calibrate(original, slimmed):
     result, reads = slimmed
-    (then,), (now,) = (
-        storage.read_json(Path(run, "split.json"))["sources"] for run in (original, result["folder"])
-    )
+    (then,), (now,) = (read_json(Path(run, "split.json"))["sources"] for run in (original, result["folder"]))
     assert now["val"]["names"] == then["val"]["names"]
     assert reads == set(then["train"]["names"])
 
@@ -87,7 +85,7 @@ def test_every_convolution_has_unsigned_weights_which_cannot_overflow(slimmed):
 def test_the_pruned_file_alone_predicts_and_exports(slimmed, original, cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch_pruning", None)
     shutil.copy(slimmed[0]["recovered"]["output"], "alone.safetensors")
-    assert "teacher" not in storage.read_metadata(tmp_path / "alone.safetensors")["options"]
+    assert "teacher" not in read_metadata(tmp_path / "alone.safetensors")["options"]
     picture = original.parent / "photos/green/0.png"
     cli("export", "alone.safetensors", "--out", "plain.safetensors")
     for file in ("alone.safetensors", "plain.safetensors"):
@@ -150,9 +148,7 @@ def test_a_third_partys_model_is_slimmed(cli, install, tmp_path, template):  # n
         cli("resume", "slim", "--steps", 6)
     else:
         assert "the model has no metrics" in result["notes"][-1]
-        assert not any(
-            "discriminator" in name for name in storage.read_json(Path("slim/split.json"))["pruned"]
-        )
+        assert not any("discriminator" in name for name in read_json(Path("slim/split.json"))["pruned"])
 
 
 def test_a_step_that_does_not_suit_is_passed_over_unless_it_was_named(tmp_path):
@@ -167,11 +163,11 @@ def test_a_step_that_does_not_suit_is_passed_over_unless_it_was_named(tmp_path):
 
 def test_recovery_on_one_device_passes_the_pieces_that_several_did(tmp_path):
     run = zoo.train(NET, toys.blobs(), out=tmp_path / "run", steps=1, batch_schedule={"0": 16}).folder
-    tensors, metadata = storage.read_tensors(run / "model.safetensors")
+    tensors, metadata = read_tensors(run / "model.safetensors")
     metadata["options"]["devices"] = 2
-    storage.save_tensors(run / "model.safetensors", tensors, metadata)
+    save_tensors(run / "model.safetensors", tensors, metadata)
     zoo.slim(NET, toys.blobs(), load=str(run), out=tmp_path / "slim", prune=0.5, steps=1, batch_size=4)
-    options = storage.read_metadata(tmp_path / "slim/model.safetensors")["options"]
+    options = read_metadata(tmp_path / "slim/model.safetensors")["options"]
     assert [options[key] for key in ("accumulate", "batch_size", "batch_schedule")] == [2, 4, {}]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from toys import rows, summary
 
-from zoo_trainer.storage import FORMAT_VERSION
+from zoo_trainer.storage.files import FORMAT_VERSION
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))

@@ -6,8 +6,8 @@ from safetensors import safe_open
 from safetensors.torch import load, save
 
 from zoo import ZooError
-from zoo_trainer import storage
-from zoo_trainer.tensor_stream import pieces
+from zoo_trainer.storage.files import save_tensors
+from zoo_trainer.storage.tensor_stream import pieces
 
 TYPES = [
     "bool",
@@ -46,12 +46,12 @@ def test_every_type_shape_and_layout_reads_back_as_the_librarys_own_file_does():
 
 def test_metadata_keeps_any_text(tmp_path):
     text = 'a "rosé" \\ 🌹\n'
-    storage.save_tensors(tmp_path / "file", {}, {"name": text})
+    save_tensors(tmp_path / "file", {}, {"name": text})
     with safe_open(tmp_path / "file", "pt") as file:
         assert file.metadata()["name"] == text
 
 
 def test_a_tensor_that_the_format_lacks_is_named_and_leaves_no_file(tmp_path):
     with pytest.raises(ZooError, match="Cannot store table"):
-        storage.save_tensors(tmp_path / "file", {"table": torch.eye(2).to_sparse()}, {})
+        save_tensors(tmp_path / "file", {"table": torch.eye(2).to_sparse()}, {})
     assert not list(tmp_path.iterdir())

@@ -12,7 +12,7 @@ from torch import nn
 from toys import CLASSIFIER, Blobs, Classifier, ToyOptions, blobs, rows, summary, toy, weights
 
 import zoo
-from zoo_trainer import storage
+from zoo_trainer.storage.files import read_tensors, save_tensors
 
 
 def fixed_task():
@@ -300,9 +300,9 @@ def test_samples_without_names_are_not_taken_for_those_of_another_data_set(tmp_p
 
 def test_a_model_predicts_without_the_package_of_its_loss(tmp_path):
     run = zoo.train(CLASSIFIER, blobs(), out=tmp_path, steps=1)
-    tensors, metadata = storage.read_tensors(tmp_path / "model.safetensors")
+    tensors, metadata = read_tensors(tmp_path / "model.safetensors")
     metadata["options"]["losses"] = {"classification": "a-strangers-loss"}
-    storage.save_tensors(tmp_path / "model.safetensors", tensors, metadata)
+    save_tensors(tmp_path / "model.safetensors", tensors, metadata)
     assert len(zoo.predict(CLASSIFIER, [Blobs(1)[0]], load=run)[0]["prediction"]) == 3
 
 

@@ -18,7 +18,7 @@ from torch import nn
 
 from zoo import Task, Weights, ZooError
 from zoo.sources import absolute_entry, fetch_weights, identify, split_entry
-from zoo_trainer import storage
+from zoo_trainer.storage.files import save_tensors
 from zoo_trainer.weights.matching import load_weights
 
 
@@ -203,9 +203,9 @@ def test_a_mistyped_path_is_not_taken_for_a_hub_name(offline_hub):
 
 def test_a_run_is_its_best_weights_and_the_latest_of_its_training_parts(tmp_path):
     about = {"model": "gan", "options": {"width": 4}, "facts": {"bands": 3}, "step": 7}
-    storage.save_tensors(tmp_path / "model.safetensors", {"generator.w": torch.tensor(1.0)}, about)
+    save_tensors(tmp_path / "model.safetensors", {"generator.w": torch.tensor(1.0)}, about)
     latest = {"generator.w": torch.tensor(2.0), "critic.w": torch.tensor(3.0)}
-    storage.save_tensors(tmp_path / "last.safetensors", latest, about | {"step": 9})
+    save_tensors(tmp_path / "last.safetensors", latest, about | {"step": 9})
     weights = fetch_weights(tmp_path)
     assert weights.tensors == {"generator.w": 1, "critic.w": 3}
     assert (weights.model, weights.options, weights.facts) == ("gan", {"width": 4}, {"bands": 3})
@@ -222,7 +222,7 @@ def test_channels_last_and_tied_weights_survive_a_file(ours):
 
     source, task = tied(), tied()
     if ours:
-        storage.save_tensors(Path("tied.safetensors"), source.state_dict(), {})
+        save_tensors(Path("tied.safetensors"), source.state_dict(), {})
     else:  # this keeps one of the two names
         safetensors.torch.save_model(source.to(memory_format=torch.contiguous_format), "tied.safetensors")
     assert not load_weights(task, fetch_weights("tied.safetensors")).untouched

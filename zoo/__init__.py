@@ -24,14 +24,14 @@ _HOMES = {
     "zoo.scaffold": ["new_plugin"],
     "zoo.slimming.command": ["slim"],
     "zoo.training": ["Run", "finetune", "resume", "train"],
+    "zoo_trainer.contract.events": ["RunInfo", "StepInfo", "Tracker"],
+    "zoo_trainer.contract.graph": ["Axis", "Graph"],
+    "zoo_trainer.contract.metric": ["Metric"],
+    "zoo_trainer.contract.split": ["Samples", "Split"],
+    "zoo_trainer.contract.task": ["Facts", "Head", "Optim", "Stage", "Task", "Update"],
+    "zoo_trainer.contract.weights": ["Weights"],
     "zoo_trainer.errors": ["Interrupted", "SampleError", "ZooError", "listing", "suggest"],
-    "zoo_trainer.events": ["RunInfo", "StepInfo", "Tracker"],
-    "zoo_trainer.graph": ["Axis", "Graph"],
-    "zoo_trainer.metric": ["Metric"],
     "zoo_trainer.options": ["Moment", "about"],
-    "zoo_trainer.split": ["Samples", "Split"],
-    "zoo_trainer.task": ["Facts", "Head", "Optim", "Stage", "Task", "Update"],
-    "zoo_trainer.weights.source": ["Weights"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 PUBLIC_MODULES = (
@@ -81,28 +81,28 @@ if TYPE_CHECKING:
     from zoo.training import finetune as finetune
     from zoo.training import resume as resume
     from zoo.training import train as train
+    from zoo_trainer.contract.events import RunInfo as RunInfo
+    from zoo_trainer.contract.events import StepInfo as StepInfo
+    from zoo_trainer.contract.events import Tracker as Tracker
+    from zoo_trainer.contract.graph import Axis as Axis
+    from zoo_trainer.contract.graph import Graph as Graph
+    from zoo_trainer.contract.metric import Metric as Metric
+    from zoo_trainer.contract.split import Samples as Samples
+    from zoo_trainer.contract.split import Split as Split
+    from zoo_trainer.contract.task import Facts as Facts
+    from zoo_trainer.contract.task import Head as Head
+    from zoo_trainer.contract.task import Optim as Optim
+    from zoo_trainer.contract.task import Stage as Stage
+    from zoo_trainer.contract.task import Task as Task
+    from zoo_trainer.contract.task import Update as Update
+    from zoo_trainer.contract.weights import Weights as Weights
     from zoo_trainer.errors import Interrupted as Interrupted
     from zoo_trainer.errors import SampleError as SampleError
     from zoo_trainer.errors import ZooError as ZooError
     from zoo_trainer.errors import listing as listing
     from zoo_trainer.errors import suggest as suggest
-    from zoo_trainer.events import RunInfo as RunInfo
-    from zoo_trainer.events import StepInfo as StepInfo
-    from zoo_trainer.events import Tracker as Tracker
-    from zoo_trainer.graph import Axis as Axis
-    from zoo_trainer.graph import Graph as Graph
-    from zoo_trainer.metric import Metric as Metric
     from zoo_trainer.options import Moment as Moment
     from zoo_trainer.options import about as about
-    from zoo_trainer.split import Samples as Samples
-    from zoo_trainer.split import Split as Split
-    from zoo_trainer.task import Facts as Facts
-    from zoo_trainer.task import Head as Head
-    from zoo_trainer.task import Optim as Optim
-    from zoo_trainer.task import Stage as Stage
-    from zoo_trainer.task import Task as Task
-    from zoo_trainer.task import Update as Update
-    from zoo_trainer.weights.source import Weights as Weights
 else:
     __all__ = sorted(_HOME_OF)
 

@@ -15,10 +15,10 @@ from zoo.data_places import open_sources
 from zoo.earlier_run import EarlierRun
 from zoo.manifest import Listing, names_of
 from zoo.splitting import hold_out
-from zoo_trainer.distributed import on_rank_zero
+from zoo_trainer.contract.split import Split
+from zoo_trainer.contract.task import Facts, Task
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.split import Split
-from zoo_trainer.task import Facts, Task
+from zoo_trainer.hardware.distributed import on_rank_zero
 
 __all__ = ["Assembly", "assemble", "facts_of", "open_sources", "splits_of"]
 

@@ -8,9 +8,9 @@ from typing import Any
 from zoo import discovery
 from zoo.config import Resolved
 from zoo.losses import kind_of
+from zoo_trainer.contract.task import Facts, Task
 from zoo_trainer.errors import ZooError, suggest
-from zoo_trainer.seeding import derive_seed, seed_globals
-from zoo_trainer.task import Facts, Task
+from zoo_trainer.hardware.seeding import derive_seed, seed_globals
 
 log = logging.getLogger("zoo")
 

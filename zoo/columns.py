@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo_trainer.split import Samples, Split
+from zoo_trainer.contract.split import Samples, Split
 
 _COLUMNS = ("samples", "names", "labels", "lengths", "files", "stamps")
 

@@ -17,9 +17,9 @@ from zoo.options import Options
 from zoo.records import Data, Model
 from zoo.settings import checked, parsed, split_setting
 from zoo.unpackaged import PREFIX, record_for
+from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, suggest
-from zoo_trainer.storage import FORMAT_VERSION, check_version
-from zoo_trainer.weights.source import Weights
+from zoo_trainer.storage.files import FORMAT_VERSION, check_version
 
 log = logging.getLogger("zoo")
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from zoo_trainer.contract.split import Split
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.split import Split
 
 if TYPE_CHECKING:
     from zoo.prediction import Job
     from zoo.records import Data
-    from zoo_trainer.task import Facts
+    from zoo_trainer.contract.task import Facts
 
 
 class Text(str):

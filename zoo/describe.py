@@ -162,7 +162,7 @@ def common_options() -> list[dict[str, Any]]:
 
 def run_info(folder: Path) -> dict[str, Any]:
     from zoo import limits
-    from zoo_trainer.storage import FORMAT_VERSION, check_version
+    from zoo_trainer.storage.files import FORMAT_VERSION, check_version
 
     summary_file, config_file = (folder / name for name in _RUN_FILES)
     summary = limits.read_json(summary_file) if summary_file.exists() else {}

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from zoo.manifest import Listing, describe
-from zoo_trainer import storage
-from zoo_trainer.split import Split
+from zoo_trainer.contract.split import Split
+from zoo_trainer.storage.files import read_json
 
 Columns = Mapping[str, list[Any]]
 
@@ -75,7 +75,7 @@ class EarlierRun:
     def of(cls, source: str, metadata: Mapping[str, Any]) -> "EarlierRun":
         path, prints = Path(source).expanduser(), metadata.get("split", [])
         file = (path if path.is_dir() else path.parent) / "split.json"
-        stored = storage.read_json(file) if prints and file.is_file() else {}
+        stored = read_json(file) if prints and file.is_file() else {}
         # A model file may have been copied into another run's folder.
         return cls(stored["sources"] if stored.get("fingerprint") == prints else [], prints)
 

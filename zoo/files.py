@@ -10,7 +10,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from zoo_trainer.errors import ZooError
-from zoo_trainer.run_folder import is_run_folder
+from zoo_trainer.storage.run_folder import is_run_folder
 
 __all__ = ["SPLIT_NAMES", "find_files", "is_hidden", "name_key", "natural_key", "walk", "writing"]
 

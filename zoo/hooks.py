@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from zoo import discovery
+from zoo_trainer.contract.events import Tracker
 from zoo_trainer.errors import ZooError
-from zoo_trainer.events import Tracker
 
 log = logging.getLogger("zoo")
 

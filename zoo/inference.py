@@ -15,7 +15,7 @@ from zoo.trained import Trained, find_trained
 from zoo.unpackaged import Datasets
 
 if TYPE_CHECKING:
-    from zoo_trainer.task import Task
+    from zoo_trainer.contract.task import Task
 
 Place = str | os.PathLike[str]
 
@@ -24,8 +24,8 @@ class Predictor:
     """A trained model, ready for inputs. `load` makes one."""
 
     def __init__(self, trained: Trained) -> None:
-        from zoo_trainer.devices import Placement
-        from zoo_trainer.seeding import callers_randomness_kept
+        from zoo_trainer.hardware.devices import Placement
+        from zoo_trainer.hardware.seeding import callers_randomness_kept
 
         self.model = trained.resolved.name
         self._placement = Placement(trained.resolved.options, training=False)
@@ -44,7 +44,7 @@ class Predictor:
         import torch
 
         from zoo.prediction import Job
-        from zoo_trainer.seeding import callers_randomness_kept
+        from zoo_trainer.hardware.seeding import callers_randomness_kept
 
         texts = [Text(item) for item in ([text] if isinstance(text, str) else text)]
         items = gather_inputs(inputs, texts, self._source.suffixes)

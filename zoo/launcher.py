@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from zoo.rank_process import Relay, serve
+from zoo_trainer.contract.events import Audience, Tracker
 from zoo_trainer.errors import Interrupted, ZooError
-from zoo_trainer.events import Audience, Tracker
-from zoo_trainer.signals import on_stop_signals
+from zoo_trainer.hardware.signals import on_stop_signals
 
 T = TypeVar("T")
 
@@ -60,7 +60,7 @@ def run_ranks(function: Callable[[], T], count: int, trackers: Sequence[Tracker]
 
 
 def _environment(rank: int, count: int, scratch: Path) -> dict[str, str]:
-    from zoo_trainer.devices import usable_cores
+    from zoo_trainer.hardware.devices import usable_cores
 
     defaults = {"OMP_NUM_THREADS": str(max(usable_cores() // count, 1))}
     if sys.platform == "linux":

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from zoo import images
-from zoo_trainer.split import Split
+from zoo_trainer.contract.split import Split
 
 Place = tuple[str, int]  # a sample's split and index
 Item = TypeVar("Item")

@@ -8,10 +8,10 @@ from zoo import sources
 from zoo.building import task_class
 from zoo.config import Resolved
 from zoo.slimming.widths import apply_widths
+from zoo_trainer.contract.task import Task
+from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError
-from zoo_trainer.task import Task
 from zoo_trainer.weights.matching import LoadReport, LoadRules, load_all, load_weights
-from zoo_trainer.weights.source import Weights
 
 log = logging.getLogger("zoo")
 

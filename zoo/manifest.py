@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from zoo.columns import as_list
+from zoo_trainer.contract.split import Split
 from zoo_trainer.errors import listing
-from zoo_trainer.split import Split
 
 # One source's part: for `train` and `val`, `names` and, where known, `bytes`, `labels`, `stamps`.
 Listing = dict[str, dict[str, list[Any]]]

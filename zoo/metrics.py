@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from zoo_trainer.metric import Metric
+from zoo_trainer.contract.metric import Metric
 
 __all__ = ["Classification", "Means", "MultiLabel"]
 

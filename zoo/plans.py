@@ -13,9 +13,9 @@ from zoo.data_places import absolute_place, take_data
 from zoo.options import Options
 from zoo.records import API_VERSION, Model
 from zoo.unpackaged import PREFIX
+from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.run_folder import RunFolder
-from zoo_trainer.weights.source import Weights
+from zoo_trainer.storage.run_folder import RunFolder
 
 log = logging.getLogger("zoo")
 

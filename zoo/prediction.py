@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from zoo.data import Text
-from zoo_trainer.devices import Placement
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import SampleError, ZooError
-from zoo_trainer.folding import folded_norms
-from zoo_trainer.seeding import seed_globals
-from zoo_trainer.task import Task
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.seeding import seed_globals
+from zoo_trainer.speed.folding import folded_norms
 
 
 class Job:

@@ -11,8 +11,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from zoo.allocator import keep_freed_memory
+from zoo_trainer.contract.events import Tracker
 from zoo_trainer.errors import Interrupted, ZooError
-from zoo_trainer.events import Tracker
 
 _line: Connection  # to the launcher; set once, by `serve`
 

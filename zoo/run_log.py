@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from zoo_trainer.contract.events import Tracker
 from zoo_trainer.errors import ZooError
-from zoo_trainer.events import Tracker
 
 log = logging.getLogger("zoo")
 

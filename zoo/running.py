@@ -31,15 +31,16 @@ from zoo.run_log import RunLog
 from zoo.samples import SampleWriter
 from zoo.slimming import preparing, widths
 from zoo.unpackaged import PREFIX
-from zoo_trainer import distributed, storage
-from zoo_trainer.checkpoints import Checkpoints
-from zoo_trainer.devices import Placement
+from zoo_trainer.contract.events import Tracker
+from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError
-from zoo_trainer.events import Tracker
-from zoo_trainer.loop import Trainer, TrainingData
-from zoo_trainer.run_folder import RunFolder
-from zoo_trainer.seeding import callers_randomness_kept
-from zoo_trainer.weights.source import Weights
+from zoo_trainer.hardware import distributed
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.seeding import callers_randomness_kept
+from zoo_trainer.loop.trainer import Trainer, TrainingData
+from zoo_trainer.storage.checkpoints import Checkpoints
+from zoo_trainer.storage.files import read_json, write_bytes, write_errors, write_json
+from zoo_trainer.storage.run_folder import RunFolder
 
 log = logging.getLogger("zoo")
 
@@ -61,7 +62,7 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
             folder = _claim(plan, plan.out, held, run_log)
             if not (saved := Checkpoints(folder.checkpoints).steps()):
                 return folder.path, _finished_summary(folder, plan)
-            launch = _Launch(plan, placement, storage.read_json(folder.split))
+            launch = _Launch(plan, placement, read_json(folder.split))
             if (steps_left := launch.trainer.timeline.total_steps - saved[-1]) < 0:
                 raise ZooError(
                     f"{folder.path} has done {saved[-1]:,} steps, more than the {saved[-1] + steps_left:,} "
@@ -98,7 +99,7 @@ def _appears(path: Path) -> bool:
 
 def _finished_summary(folder: RunFolder, plan: Plan) -> dict[str, Any]:
     """Of a run whose checkpoints were cleared away."""
-    summary = storage.read_json(folder.summary) if folder.summary.exists() else {}
+    summary = read_json(folder.summary) if folder.summary.exists() else {}
     if summary.get("status") != "finished" or plan.changes_length:
         raise ZooError(
             f"{folder.path} has no checkpoint, so it cannot go on exactly. Start a new run from its "
@@ -110,7 +111,7 @@ def _finished_summary(folder: RunFolder, plan: Plan) -> dict[str, Any]:
 
 def new_folder(model: str) -> Path:
     stem = re.sub(r"[^\w.-]+", "-", model.rpartition(":")[2]) + time.strftime("-%Y%m%d-%H%M%S")
-    with storage.writing(Path("runs")):
+    with write_errors(Path("runs")):
         Path("runs").mkdir(exist_ok=True)
         for copy in count(1):
             path = Path("runs", stem if copy == 1 else f"{stem}-{copy}")
@@ -196,10 +197,10 @@ class _Launch:
 
     def write_files(self, folder: RunFolder) -> None:
         if self._is_new:
-            storage.write_json(folder.split, self._split)
+            write_json(folder.split, self._split)
         self._split = {}  # a million names, which loader processes should not inherit
         text = tomli_w.dumps(self.resolved.config_file())
-        storage.write_bytes(folder.config, text.encode())
+        write_bytes(folder.config, text.encode())
 
 
 @contextmanager

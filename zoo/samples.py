@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from zoo_trainer import storage
+from zoo_trainer.contract.events import RunInfo, Tracker
 from zoo_trainer.errors import ZooError
-from zoo_trainer.events import RunInfo, Tracker
+from zoo_trainer.storage.files import write_bytes
 
 _FRAME_MILLISECONDS = 125
 
@@ -68,4 +68,4 @@ class SampleWriter(Tracker):
                 stem += "_"
             taken.add(stem + suffix)
             folder.mkdir(exist_ok=True)
-            storage.write_bytes(folder / (stem + suffix), content)
+            write_bytes(folder / (stem + suffix), content)

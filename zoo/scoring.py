@@ -14,16 +14,16 @@ from zoo.data import DataSource
 from zoo.data_places import open_sources
 from zoo.earlier_run import EarlierRun
 from zoo.trained import Trained
-from zoo_trainer import distributed
-from zoo_trainer.bad_samples import BadSamples
-from zoo_trainer.batches import Prepared
-from zoo_trainer.devices import Placement
+from zoo_trainer.batching.bad_samples import BadSamples
+from zoo_trainer.batching.batches import Prepared
+from zoo_trainer.contract.events import Tracker
+from zoo_trainer.contract.split import Split
+from zoo_trainer.contract.task import Facts
 from zoo_trainer.errors import ZooError, listing, suggest
-from zoo_trainer.evaluation import score
-from zoo_trainer.events import Tracker
-from zoo_trainer.seeding import callers_randomness_kept
-from zoo_trainer.split import Split
-from zoo_trainer.task import Facts
+from zoo_trainer.hardware import distributed
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.seeding import callers_randomness_kept
+from zoo_trainer.scoring.evaluation import score
 
 log = logging.getLogger("zoo")
 

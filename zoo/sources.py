@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from zoo import discovery, downloads, hub, limits, registry
+from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing, suggest
-from zoo_trainer.weights.source import Weights
 
 log = logging.getLogger("zoo")
 
@@ -34,7 +34,7 @@ def absolute_entry(entry: str) -> str:
 
 def fetch_weights(source: str | Path, *, key: str = "", trust_pickle: bool = False) -> Weights:
     """Read a source, downloading it if need be. `key` names the entry of a foreign checkpoint to take."""
-    from zoo_trainer import storage
+    from zoo_trainer.storage.files import read_tensors
 
     name = str(source)
     path = _locate(name)
@@ -46,11 +46,9 @@ def fetch_weights(source: str | Path, *, key: str = "", trust_pickle: bool = Fal
         return _read_foreign(name, path, key, trust_pickle)
     if key:
         log.warning(f"load_key has no effect on {name}. For its live weights, name a run's {_LAST}.")
-    tensors, metadata = storage.read_tensors(files[0])
+    tensors, metadata = read_tensors(files[0])
     for last in files[1:]:  # it alone has the parts that only training needs
-        tensors |= {
-            name: tensor for name, tensor in storage.read_tensors(last)[0].items() if name not in tensors
-        }
+        tensors |= {name: tensor for name, tensor in read_tensors(last)[0].items() if name not in tensors}
     config = dict(metadata)
     return Weights(
         name, tensors, config.pop("model", ""), config.pop("options", {}), config.pop("facts", {}), config
@@ -102,9 +100,9 @@ def _unpacked(path: Path) -> Path:
 
 
 def _is_ours(path: Path) -> bool:
-    from zoo_trainer import storage
+    from zoo_trainer.storage.files import is_ours
 
-    return path.is_file() and storage.is_ours(path)
+    return path.is_file() and is_ours(path)
 
 
 def _read_foreign(name: str, path: Path, key: str, trust_pickle: bool) -> Weights:

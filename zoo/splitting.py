@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from zoo.columns import as_list
-from zoo_trainer.seeding import derive_seed
-from zoo_trainer.split import Split
+from zoo_trainer.contract.split import Split
+from zoo_trainer.hardware.seeding import derive_seed
 
 _MOST_HELD_OUT = 5_000  # enough to measure a rate to about half a point
 

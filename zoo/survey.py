@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from zoo_trainer.batches import Prepared, read_in_order
-from zoo_trainer.devices import Placement, usable_cores
+from zoo_trainer.batching.batches import Prepared, read_in_order
+from zoo_trainer.contract.split import Split
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError
-from zoo_trainer.split import Split
-from zoo_trainer.task import Task
+from zoo_trainer.hardware.devices import Placement, usable_cores
 
 _BATCH = 16
 _SAMPLES_PER_WORKER = 500  # fewer do not pay for starting a process

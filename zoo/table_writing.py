@@ -9,7 +9,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from zoo_trainer import storage
+from zoo_trainer.storage.files import write_bytes
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -21,7 +21,7 @@ def write_table(path: str | Path, columns: Sequence[str], rows: Iterable[Sequenc
     table.writerow(map(_cell, columns))
     table.writerows(map(_cell, row) for row in rows)
     # Excel reads a file without the byte order mark in the machine's code page.
-    storage.write_bytes(Path(path), text.getvalue().encode("utf-8-sig", "backslashreplace"))
+    write_bytes(Path(path), text.getvalue().encode("utf-8-sig", "backslashreplace"))
     return Path(path)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from zoo.extras import require
 from zoo.samples import Audio, encode_sample
-from zoo_trainer.events import RunInfo, Tracker
-from zoo_trainer.run_folder import RunFolder
+from zoo_trainer.contract.events import RunInfo, Tracker
+from zoo_trainer.storage.run_folder import RunFolder
 
 _NOT_CURVES = ("step", "epoch", "split", "seconds")
 

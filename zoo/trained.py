@@ -12,14 +12,14 @@ from zoo import config, discovery
 from zoo.config import Resolved
 from zoo.plans import identified, loading_options
 from zoo.unpackaged import PREFIX
-from zoo_trainer import storage
+from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.run_folder import RunFolder
-from zoo_trainer.weights.source import Weights
+from zoo_trainer.storage.files import is_ours, read_metadata
+from zoo_trainer.storage.run_folder import RunFolder
 
 if TYPE_CHECKING:
-    from zoo_trainer.devices import Placement
-    from zoo_trainer.task import Facts, Task
+    from zoo_trainer.contract.task import Facts, Task
+    from zoo_trainer.hardware.devices import Placement
 
 log = logging.getLogger("zoo")
 
@@ -79,7 +79,7 @@ class Trained:
 
     def _load(self, task: "Task") -> None:
         from zoo.loading import load_into
-        from zoo_trainer.ema import model_part
+        from zoo_trainer.optimizing.ema import model_part
 
         named = [
             (part, replace(weights, facts=task.facts) if weights is self.main else weights)
@@ -163,7 +163,7 @@ def _run_of(weights: Weights) -> RunFolder | None:
     path = Path(weights.name).expanduser()
     run = RunFolder(path.parent if path.is_file() else path)
     if path.is_file() and path not in (run.model, run.last):  # an export belongs to the run that it lies in
-        own = storage.read_metadata(run.model) if storage.is_ours(run.model) else {}
+        own = read_metadata(run.model) if is_ours(run.model) else {}
         if "graph" not in weights.config or not own or own.get("split") != weights.config.get("split"):
             return None
     return run if run.config.is_file() else None
@@ -195,7 +195,7 @@ def _is_registered(name: str) -> bool:
 def _check_options_early(path: Path, settings: Sequence[str], options: Mapping[str, Any]) -> None:
     """Our own files name their model in a header, so a mistyped option need not wait for torch."""
     file = RunFolder(path).model if path.is_dir() else path
-    if file.is_file() and storage.is_ours(file):
-        name = storage.read_metadata(file).get("model", PREFIX)
+    if file.is_file() and is_ours(file):
+        name = read_metadata(file).get("model", PREFIX)
         if not name.startswith(PREFIX) and (settings or any(options.values())):
             config.resolve(name, settings=settings, options=options)

@@ -9,7 +9,7 @@ from typing import Any
 
 from zoo import launcher
 from zoo.plans import Plan, plan_new_run, plan_resume
-from zoo_trainer.events import Tracker
+from zoo_trainer.contract.events import Tracker
 
 Place = str | os.PathLike[str]
 

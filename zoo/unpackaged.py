@@ -9,14 +9,14 @@ from typing import Any
 from zoo.data import DataSource
 from zoo.options import Options
 from zoo.records import API_VERSION, Model
+from zoo_trainer.contract.split import Split
 from zoo_trainer.errors import ZooError
-from zoo_trainer.split import Split
 
 PREFIX = "python:"
 
 
 def record_for(task: Any) -> Model:
-    from zoo_trainer.task import Task
+    from zoo_trainer.contract.task import Task
 
     kind = task if isinstance(task, type) else type(task)
     if not issubclass(kind, Task):

@@ -10,7 +10,7 @@ from pathlib import Path
 import timm
 import torch
 
-from zoo_trainer.devices import Placement, usable_cores
+from zoo_trainer.hardware.devices import Placement, usable_cores
 from zoo_trainer.options import TrainerOptions
 
 

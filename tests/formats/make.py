@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import zoo
-from zoo_trainer.storage import FORMAT_VERSION
+from zoo_trainer.storage.files import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 MINIATURE = {

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 import zoo
-from zoo_trainer.storage import read_tensors
+from zoo_trainer.storage.files import read_tensors
 
 
 class ToyOptions(zoo.Options, frozen=True):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from zoo.cli import console
-from zoo_trainer.events import RunInfo, StepInfo, Tracker
+from zoo_trainer.contract.events import RunInfo, StepInfo, Tracker
 
 if TYPE_CHECKING:
     from zoo.cli.bar import Bar

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from zoo.trained import Trained, find_trained
-from zoo_trainer import storage
 from zoo_trainer.errors import ZooError, suggest
+from zoo_trainer.storage.files import is_ours, read_metadata
 
 FORMATS = ("onnx", "pt2", "safetensors")
 
@@ -62,7 +62,7 @@ def _refuse_overwriting(path: Path, trained: Trained) -> None:
     if not path.is_file() or not path.stat().st_size or path.suffix.lower() in (".onnx", ".pt2"):
         return
     sources = [Path(weights.name).expanduser() for _, weights in trained.loads]
-    is_export = storage.is_ours(path) and "graph" in storage.read_metadata(path)
+    is_export = is_ours(path) and "graph" in read_metadata(path)
     if not is_export or any(source.is_file() and path.samefile(source) for source in sources):
         raise ZooError(
             f"{path} is no earlier export to replace, and would be overwritten. Choose another --out."

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from zoo_trainer.contract.graph import Graph
 from zoo_trainer.errors import ZooError
-from zoo_trainer.graph import Graph
 
 TOLERANCE = 1e-3  # of an output's largest value
 _SMALLEST_SCALE = 1e-2

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from zoo import config, discovery, limits
 from zoo.data_places import open_sources
-from zoo_trainer.devices import map_tensors
+from zoo_trainer.contract.split import Split
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import SampleError
-from zoo_trainer.seeding import callers_randomness_kept, seed_globals
-from zoo_trainer.split import Split
-from zoo_trainer.task import Task
+from zoo_trainer.hardware.devices import map_tensors
+from zoo_trainer.hardware.seeding import callers_randomness_kept, seed_globals
 
 if TYPE_CHECKING:
     from zoo.trained import Trained

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from zoo.exporting.inferred import Prediction, infer_graph, tensors_in
+from zoo_trainer.contract.graph import Graph
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.graph import Graph
-from zoo_trainer.seeding import callers_randomness_kept, seed_globals
-from zoo_trainer.task import Task
+from zoo_trainer.hardware.seeding import callers_randomness_kept, seed_globals
 
 if TYPE_CHECKING:
     from zoo.trained import Trained

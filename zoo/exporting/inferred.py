@@ -12,10 +12,10 @@ from torch.overrides import TorchFunctionMode
 
 from zoo.exporting.examples import example_batches
 from zoo.exporting.sizes import inputs_at
-from zoo_trainer.devices import map_tensors
-from zoo_trainer.ema import model_part
-from zoo_trainer.graph import Axis, Graph
-from zoo_trainer.task import Task
+from zoo_trainer.contract.graph import Axis, Graph
+from zoo_trainer.contract.task import Task
+from zoo_trainer.hardware.devices import map_tensors
+from zoo_trainer.optimizing.ema import model_part
 
 if TYPE_CHECKING:
     from zoo.trained import Trained

@@ -10,9 +10,9 @@ from zoo.building import settle
 from zoo.exporting.graphs import place_of
 from zoo.exporting.sizes import dimension_name, free_axes
 from zoo.trained import Trained
-from zoo_trainer.graph import Graph
-from zoo_trainer.storage import FORMAT_VERSION
-from zoo_trainer.task import Task
+from zoo_trainer.contract.graph import Graph
+from zoo_trainer.contract.task import Task
+from zoo_trainer.storage.files import FORMAT_VERSION
 
 _PRIVATE = ("data", "load", "teacher")  # paths on the user's machine
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from zoo import limits
 from zoo.extras import require
+from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError
-from zoo_trainer.storage import check_version
-from zoo_trainer.weights.source import Weights
+from zoo_trainer.storage.files import check_version
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from zoo_trainer.graph import Graph
+    from zoo_trainer.contract.graph import Graph
 
 OPSET = 20
 _WORDS = ("producer", "model", "data_source", "weights")  # the other entries are JSON

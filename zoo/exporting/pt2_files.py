@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from zoo.exporting.sizes import inputs_at
 from zoo.exporting.tracing import trace
-from zoo_trainer.graph import Graph
+from zoo_trainer.contract.graph import Graph
 
 METADATA = "zoo.json"
 

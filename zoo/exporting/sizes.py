@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from zoo_trainer.graph import Axis, Graph
+from zoo_trainer.contract.graph import Axis, Graph
 
 BATCH = Axis("batch")
 

@@ -14,9 +14,9 @@ from zoo.exporting.graphs import divert
 from zoo.exporting.inferred import tensors_in
 from zoo.exporting.tracing import cause_of
 from zoo.options import Options
-from zoo_trainer.ema import model_part
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.task import Task
+from zoo_trainer.optimizing.ema import model_part
 
 if TYPE_CHECKING:
     from zoo.trained import Trained

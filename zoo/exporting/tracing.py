@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.exporting.sizes import free_axes
-from zoo_trainer.graph import Graph
+from zoo_trainer.contract.graph import Graph
 
 _OPERATOR_ERRORS = (
     r"No ONNX function found for <?\w*\(?(?:op=)?'?([\w.:]+)",

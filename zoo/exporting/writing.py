@@ -19,13 +19,13 @@ from zoo.exporting.standing_in import small_buffers
 from zoo.exporting.tracing import cause_of, missing_operator, quietly, tracing
 from zoo.extras import require
 from zoo.trained import Trained, with_own_task
-from zoo_trainer import storage
-from zoo_trainer.devices import Placement
-from zoo_trainer.ema import model_part
+from zoo_trainer.contract.graph import Graph
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError
-from zoo_trainer.graph import Graph
-from zoo_trainer.seeding import callers_randomness_kept
-from zoo_trainer.task import Task
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.seeding import callers_randomness_kept
+from zoo_trainer.optimizing.ema import model_part
+from zoo_trainer.storage.files import WriteFailed, read_tensors, save_tensors, write_errors
 
 log = logging.getLogger("zoo")
 
@@ -42,7 +42,7 @@ def write_checked(trained: Trained, format: str, path: Path) -> dict[str, Any]:
         require(module, "export", "Export to ONNX")
     task = _plain_task(trained)
     home = next(folder for folder in path.absolute().parents if folder.exists())
-    with storage.writing(path), tempfile.TemporaryDirectory(prefix=".export-", dir=home) as scratch:
+    with write_errors(path), tempfile.TemporaryDirectory(prefix=".export-", dir=home) as scratch:
         draft = Path(scratch, path.name)
         if format == "safetensors":
             result = _write_weights(trained, task, draft)
@@ -103,7 +103,7 @@ def _write_freest(trained: Trained, task: Task, format: str, path: Path) -> dict
         try:
             result = _write_graph(trained, task, graph, format, path)
             break
-        except storage.WriteFailed:
+        except WriteFailed:
             raise
         except Exception as error:  # a tracer can raise anything
             if missing_operator(error) or not _may_be_fixed(task, graph):
@@ -128,7 +128,7 @@ def _write_graph(trained: Trained, task: Task, graph: Graph, format: str, path: 
     said = metadata.describe_model(trained, task) | metadata.describe_graph(task, graph, cases[0][1])
     if format == "onnx":
         said["buffers"] = small_buffers(task)
-    with quietly(), storage.writing(path):
+    with quietly(), write_errors(path):
         with tracing():
             files.write(Traceable(task, graph), graph, inputs_at(graph, *_TRACED), said, path)
         return _summary(said) | _compare(graph, cases, files.runner(path))
@@ -179,9 +179,9 @@ def _write_weights(trained: Trained, task: Task, path: Path) -> dict[str, Any]:
         graph, cases = None, []
     if graph:
         said |= metadata.describe_graph(task, graph, cases[0][1])
-    storage.save_tensors(path, tensors, said)
+    save_tensors(path, tensors, said)
 
-    stored = storage.read_tensors(path)[0]
+    stored = read_tensors(path)[0]
     if any(not tensor.equal(stored[name]) for name, tensor in tensors.items()):
         raise ZooError(f"The weights of {trained.resolved.name} hold NaN, or changed on their way to disk.")
     if graph is None:

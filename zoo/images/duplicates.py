@@ -15,8 +15,8 @@ import numpy as np
 from PIL import Image
 
 from zoo.images.reading import read_image
+from zoo_trainer.contract.split import Samples
 from zoo_trainer.errors import SampleError
-from zoo_trainer.split import Samples
 
 _SIDE, _COLOUR_SIDE = 16, 4
 _THUMBNAIL = np.dtype(

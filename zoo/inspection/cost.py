@@ -12,7 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from zoo.inspection.layers import Layers, first_tensor, hooked
-from zoo_trainer.graph import Graph
+from zoo_trainer.contract.graph import Graph
 
 
 @dataclass

@@ -15,8 +15,8 @@ from zoo.inputs import files_in
 from zoo.inspection.layers import first_tensor, hooked
 from zoo.inspection.probe import Probe, Survey
 from zoo.inspection.views import deepest_layer
-from zoo_trainer import storage
 from zoo_trainer.errors import SampleError, ZooError
+from zoo_trainer.storage.files import is_ours, read_metadata, save_tensors, write_errors
 
 log = logging.getLogger("zoo")
 
@@ -39,7 +39,7 @@ def embed_folder(probe: Probe, folder: Path, layer: str | None, out: Path) -> di
     path = out / f"{Path(os.path.abspath(folder)).name}-embeddings.safetensors"
     origin = {"made_by": probe.model, "layer": embedder.layer, "side": embedder.side}
     _refuse_to_replace(path, origin, set(names.values()))
-    with storage.writing(out):
+    with write_errors(out):
         out.mkdir(parents=True, exist_ok=True)
 
     rows: dict[Path, Tensor] = {}
@@ -52,7 +52,7 @@ def embed_folder(probe: Probe, folder: Path, layer: str | None, out: Path) -> di
     if len({row.shape for row in rows.values()}) > 1:
         raise ZooError(f"The width of {embedder.layer} depends on the input. Choose another --layer.")
     embeddings = torch.stack(list(rows.values()))
-    storage.save_tensors(path, {"embeddings": embeddings}, {"names": [names[file] for file in rows]} | origin)
+    save_tensors(path, {"embeddings": embeddings}, {"names": [names[file] for file in rows]} | origin)
     written = {"output": str(path), "layer": embedder.layer, "side": embedder.side}
     return {
         "input": str(folder),
@@ -65,7 +65,7 @@ def _refuse_to_replace(path: Path, origin: dict[str, str], names: set[str]) -> N
     """Folders share names such as `train`, and a file may have taken hours."""
     if not path.exists():
         return
-    earlier = storage.read_metadata(path) if storage.is_ours(path) else {}
+    earlier = read_metadata(path) if is_ours(path) else {}
     same_origin = all(str(earlier.get(key)) == value for key, value in origin.items())
     if not (same_origin and names.issuperset(earlier.get("names", ()))):
         raise ZooError(

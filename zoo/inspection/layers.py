@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError, listing, suggest
-from zoo_trainer.task import Task
 
 Layers = Mapping[str, nn.Module]
 

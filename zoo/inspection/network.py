@@ -16,11 +16,11 @@ from zoo.exporting.graphs import graph_of
 from zoo.inspection.cost import Cost, count_cost
 from zoo.inspection.layers import layers_of
 from zoo.trained import Trained, find_trained
-from zoo_trainer.devices import Placement
-from zoo_trainer.ema import model_part
+from zoo_trainer.contract.task import Facts, Task
 from zoo_trainer.errors import ZooError
-from zoo_trainer.seeding import callers_randomness_kept
-from zoo_trainer.task import Facts, Task
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.seeding import callers_randomness_kept
+from zoo_trainer.optimizing.ema import model_part
 
 _MOST = 0.8  # of the parameters; a layer that holds more says little until it is opened
 

@@ -15,9 +15,9 @@ from zoo.inspection.layers import find_layer, first_tensor, hooked, layers_of
 from zoo.inspection.maps import Grid, grid_of
 from zoo.prediction import Job
 from zoo.trained import Trained, with_own_task
-from zoo_trainer.devices import Placement
 from zoo_trainer.errors import SampleError, ZooError
-from zoo_trainer.seeding import callers_randomness_kept, seed_globals
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.seeding import callers_randomness_kept, seed_globals
 
 
 class _PlainJob(Job):

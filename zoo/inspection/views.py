@@ -12,8 +12,8 @@ from zoo.inspection import drawing
 from zoo.inspection.activation import class_activation
 from zoo.inspection.layers import first_tensor, hooked
 from zoo.inspection.probe import Probe, Survey
-from zoo_trainer import storage
 from zoo_trainer.errors import ZooError
+from zoo_trainer.storage.files import write_bytes, write_errors
 
 log = logging.getLogger("zoo")
 
@@ -120,7 +120,7 @@ def _maps(probe: Probe, survey: Survey, file: Path, names: set[str]) -> dict[str
 def _save(picture: Image.Image, path: Path) -> str:
     content = io.BytesIO()
     picture.save(content, "PNG")
-    with storage.writing(path):
+    with write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-    storage.write_bytes(path, content.getvalue())
+    write_bytes(path, content.getvalue())
     return str(path)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from zoo.reporting.page import SIGNATURE, render
 from zoo.reporting.runs import read_runs
-from zoo_trainer import storage
 from zoo_trainer.errors import ZooError
+from zoo_trainer.storage.files import write_bytes, write_errors
 
 Place = str | os.PathLike[str]
 
@@ -29,7 +29,7 @@ def report(runs: Place | Iterable[Place], out: Place | None = None) -> Path:
     if path.suffix.lower() not in (".html", ".htm"):  # also keeps it from replacing a file of the run
         raise ZooError(f"Cannot write the report to {path}: its name must end in .html.")
     page = render(records)
-    with storage.writing(path):
+    with write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-    storage.write_bytes(path, page.encode("utf-8", "backslashreplace"))  # a browser never finds half of it
+    write_bytes(path, page.encode("utf-8", "backslashreplace"))  # a browser never finds half of it
     return path

@@ -11,9 +11,9 @@ import msgspec
 
 from zoo import limits
 from zoo.reporting.markup import is_number
-from zoo_trainer import storage
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.run_folder import RunFolder
+from zoo_trainer.storage.files import DamagedFile, read_json
+from zoo_trainer.storage.run_folder import RunFolder
 
 Points = list[tuple[float, float]]  # (step, value)
 
@@ -65,8 +65,8 @@ def _read(path: Path, label: str, number: int) -> RunRecord:
     run = RunRecord(folder, label, number)
     # A damaged file is what a report of a broken run should show, beside all that is left.
     try:
-        run.summary = storage.read_json(folder.summary)
-    except storage.DamagedFile as error:
+        run.summary = read_json(folder.summary)
+    except DamagedFile as error:
         run.problems.append(str(error))
     try:
         run.options = limits.read_toml(folder.config)

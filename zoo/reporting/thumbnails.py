@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from zoo_trainer import storage
+from zoo_trainer.contract.split import Split
 from zoo_trainer.errors import ZooError
-from zoo_trainer.run_folder import RunFolder
-from zoo_trainer.split import Split
+from zoo_trainer.storage.files import DamagedFile, read_json, write_json
+from zoo_trainer.storage.run_folder import RunFolder
 
 _SIDE = 160
 _MOST = 48
@@ -19,8 +19,8 @@ _MOST = 48
 def read_thumbnails(folder: RunFolder) -> dict[str, str]:
     """JPEG files in base64, by the name of their sample."""
     try:
-        stored = storage.read_json(_file(folder)).get("thumbnails")
-    except storage.DamagedFile:
+        stored = read_json(_file(folder)).get("thumbnails")
+    except DamagedFile:
         return {}
     return stored if isinstance(stored, dict) else {}
 
@@ -49,7 +49,7 @@ def store_thumbnails(folder: RunFolder, details: Mapping[str, Any], split: Split
         if not namesakes and (jpeg := _thumbnail(split, index)):
             kept[name] = base64.b64encode(jpeg).decode()
     if kept != stored:
-        storage.write_json(_file(folder), {"thumbnails": kept})
+        write_json(_file(folder), {"thumbnails": kept})
 
 
 def _file(folder: RunFolder) -> Path:

@@ -8,10 +8,10 @@ from typing import Any
 from zoo.reporting import report
 from zoo.reporting.page import REFRESH_SECONDS
 from zoo.reporting.thumbnails import store_thumbnails
-from zoo_trainer import storage
-from zoo_trainer.events import RunInfo, Tracker
-from zoo_trainer.run_folder import RunFolder
-from zoo_trainer.split import Split
+from zoo_trainer.contract.events import RunInfo, Tracker
+from zoo_trainer.contract.split import Split
+from zoo_trainer.storage.files import read_json
+from zoo_trainer.storage.run_folder import RunFolder
 
 
 class ReportWriter(Tracker):
@@ -24,7 +24,7 @@ class ReportWriter(Tracker):
 
     def on_metrics(self, row: Mapping[str, Any]) -> None:
         if time.monotonic() - self._written > REFRESH_SECONDS and self._folder.summary.exists():
-            self._write(storage.read_json(self._folder.summary))
+            self._write(read_json(self._folder.summary))
 
     def on_end(self, summary: Mapping[str, Any]) -> None:
         self._write(summary)

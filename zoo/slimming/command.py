@@ -11,9 +11,9 @@ from zoo.config import Resolved
 from zoo.data_places import take_data
 from zoo.plans import loading_options, occupied
 from zoo.trained import Trained, find_trained
+from zoo_trainer.contract.events import Tracker
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.events import Tracker
-from zoo_trainer.run_folder import RunFolder
+from zoo_trainer.storage.run_folder import RunFolder
 
 Place = str | os.PathLike[str]
 

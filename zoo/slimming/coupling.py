@@ -16,8 +16,8 @@ from zoo import extras
 from zoo.slimming.errors import CannotPrune
 from zoo.slimming.rehearsal import Rehearsal, first_line
 from zoo.slimming.widths import blocks_of, is_depthwise, sides
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError
-from zoo_trainer.task import Task
 
 _MOST_OPERATIONS = 20_000
 _MOST_INDEXES = 1_000_000

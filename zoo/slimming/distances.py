@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from zoo.slimming.errors import CannotTeach
 from zoo.slimming.teacher import class_columns
-from zoo_trainer.task import Task
+from zoo_trainer.contract.task import Task
 
 Distance = Callable[[Tensor, Tensor], Tensor]
 

@@ -18,8 +18,8 @@ from zoo.slimming.distances import distance_for
 from zoo.slimming.errors import CannotTeach
 from zoo.slimming.rehearsal import Rehearsal, first_line
 from zoo.slimming.teacher import class_columns, image_bridge, require_same_inputs
-from zoo_trainer.ema import model_part
-from zoo_trainer.task import Task, Update
+from zoo_trainer.contract.task import Task, Update
+from zoo_trainer.optimizing.ema import model_part
 
 TERM = "distillation"
 

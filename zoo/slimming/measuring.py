@@ -18,13 +18,13 @@ from zoo.slimming.pruning import parameter_count
 from zoo.slimming.quantising import Feed
 from zoo.slimming.rehearsal import drawn_batches, inference_of
 from zoo.trained import Trained, with_own_task
-from zoo_trainer.bad_samples import BadSamples
-from zoo_trainer.batches import Prepared
-from zoo_trainer.devices import Placement
-from zoo_trainer.ema import model_part
+from zoo_trainer.batching.bad_samples import BadSamples
+from zoo_trainer.batching.batches import Prepared
+from zoo_trainer.contract.split import Split
 from zoo_trainer.errors import ZooError
-from zoo_trainer.evaluation import score
-from zoo_trainer.split import Split
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.optimizing.ema import model_part
+from zoo_trainer.scoring.evaluation import score
 
 _BATCH = 8
 _CALIBRATION_SAMPLES = 256

@@ -11,9 +11,9 @@ from zoo.slimming.pruning import prune
 from zoo.slimming.rehearsal import Rehearsal
 from zoo.slimming.teacher import checksum, load_teacher
 from zoo.slimming.widths import apply_widths
-from zoo_trainer.devices import Placement
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError
-from zoo_trainer.task import Task
+from zoo_trainer.hardware.devices import Placement
 
 
 def prepare(

@@ -14,10 +14,10 @@ from zoo.slimming.errors import CannotPrune
 from zoo.slimming.importance import channel_dim, channels_to_lose, gather_evidence, least_needed
 from zoo.slimming.rehearsal import Rehearsal
 from zoo.slimming.widths import Kept, blocks_of, narrow, restored, sides, weight_dim
-from zoo_trainer import distributed
-from zoo_trainer.ema import model_part
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import listing
-from zoo_trainer.task import Task
+from zoo_trainer.hardware import distributed
+from zoo_trainer.optimizing.ema import model_part
 
 log = logging.getLogger("zoo")
 

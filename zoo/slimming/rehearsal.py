@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo_trainer.batches import Prepared, read_in_order
-from zoo_trainer.devices import Placement
+from zoo_trainer.batching.batches import Prepared, read_in_order
+from zoo_trainer.contract.split import Split
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError
-from zoo_trainer.seeding import derive_seed, seed_globals
-from zoo_trainer.split import Split
-from zoo_trainer.task import Task
-from zoo_trainer.task_state import read_state, write_state
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.seeding import derive_seed, seed_globals
+from zoo_trainer.loop.state import read_state, write_state
 
 _FEW = 2  # the fewest samples that a BatchNorm trains on
 

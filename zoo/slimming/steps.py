@@ -22,11 +22,11 @@ from zoo.slimming.errors import CannotQuantise, CannotTeach, Unsuited
 from zoo.slimming.measuring import Measures, Subject, milliseconds_per_sample
 from zoo.slimming.quantising import quantise
 from zoo.trained import find_trained, with_own_task
-from zoo_trainer import storage
+from zoo_trainer.contract.events import Tracker
 from zoo_trainer.errors import Interrupted, ZooError
-from zoo_trainer.events import Tracker
-from zoo_trainer.run_folder import RunFolder
-from zoo_trainer.seeding import callers_randomness_kept
+from zoo_trainer.hardware.seeding import callers_randomness_kept
+from zoo_trainer.storage.files import WriteFailed, write_bytes, write_errors
+from zoo_trainer.storage.run_folder import RunFolder
 
 log = logging.getLogger("zoo")
 
@@ -106,7 +106,7 @@ class _Slimming:
         try:
             next(subject.feeds())
             write_checked(subject.trained, "onnx", self._float_file(subject))
-        except (storage.WriteFailed, CannotQuantise):
+        except (WriteFailed, CannotQuantise):
             raise
         except ZooError as error:
             cause = str(error).partition(" Nothing was written.")[0].rstrip(".")
@@ -171,9 +171,9 @@ class _Slimming:
             subject.pass_in_onnx(draft)[0]()
         except Exception as error:  # onnxruntime's errors have no common base
             raise CannotQuantise(f"onnxruntime cannot run the result ({error})") from error
-        with storage.writing(folder):
+        with write_errors(folder):
             folder.mkdir(parents=True, exist_ok=True)
-        storage.write_bytes(folder / INT8_FILE, draft.read_bytes())
+        write_bytes(folder / INT8_FILE, draft.read_bytes())
 
     def _compare(self, int8: Path | None) -> dict[str, Any]:
         log.info("Timing and scoring the models.")

@@ -20,12 +20,12 @@ from zoo.options import Options
 from zoo.slimming.errors import CannotTeach
 from zoo.slimming.rehearsal import Rehearsal, first_line
 from zoo.trained import Trained, find_trained, with_own_task
-from zoo_trainer.devices import Placement
-from zoo_trainer.ema import model_part
+from zoo_trainer.contract.graph import Graph
+from zoo_trainer.contract.split import Split
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.graph import Graph
-from zoo_trainer.split import Split
-from zoo_trainer.task import Task
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.optimizing.ema import model_part
 from zoo_trainer.weights.heads import source_names
 
 log = logging.getLogger("zoo")

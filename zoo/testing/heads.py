@@ -6,9 +6,9 @@ from zoo import config, sources
 from zoo.building import build_task
 from zoo.testing.trial import Trial
 from zoo.testing.verdicts import Fault, NotApplicable
-from zoo_trainer.ema import model_part
+from zoo_trainer.contract.task import Head
 from zoo_trainer.errors import listing
-from zoo_trainer.task import Head
+from zoo_trainer.optimizing.ema import model_part
 from zoo_trainer.weights.matching import load_weights
 
 _USUAL_VOCABULARIES = ("classes", "symbols")

@@ -15,14 +15,14 @@ import zoo
 from zoo.testing.compare import differences
 from zoo.testing.trial import Trial
 from zoo.testing.verdicts import Fault, explain
-from zoo_trainer import storage
-from zoo_trainer.batches import Prepared, read_in_order
-from zoo_trainer.checkpoints import Checkpoints
-from zoo_trainer.devices import Placement
-from zoo_trainer.ema import model_part
+from zoo_trainer.batching.batches import Prepared, read_in_order
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import listing
-from zoo_trainer.seeding import seed_globals
-from zoo_trainer.task import Task
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.seeding import seed_globals
+from zoo_trainer.optimizing.ema import model_part
+from zoo_trainer.storage.checkpoints import Checkpoints
+from zoo_trainer.storage.files import read_metadata, save_tensors
 
 _ROUNDING = 1e-5
 
@@ -102,10 +102,10 @@ def check_predict(trial: Trial) -> str:
 def _stored_and_trained_differ(trial: Trial, kind: str, weights: Mapping[str, Tensor]) -> list[str]:
     """Compares a model loaded from a file of these weights with the trained task, once it holds them."""
     training, stored = trial.training, trial.predictions
-    metadata = storage.read_metadata(training.folder.model)
+    metadata = read_metadata(training.folder.model)
     if metadata["weights"] != kind:
         file = trial.new_folder(kind) / "model.safetensors"
-        storage.save_tensors(file, weights, metadata | {"weights": kind})
+        save_tensors(file, weights, metadata | {"weights": kind})
         stored = _predict(trial, _load(trial, file))
     trained = copy.copy(stored.predictor)
     with training.borrowed() as trained.task:

@@ -8,11 +8,11 @@ from torch import Tensor
 from zoo.testing.trial import Trial
 from zoo.testing.verdicts import Fault
 from zoo.testing.watch import StageStart
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import listing
-from zoo_trainer.freezing import Freezing
-from zoo_trainer.seeding import seed_globals
-from zoo_trainer.task import Task
-from zoo_trainer.task_state import write_state
+from zoo_trainer.hardware.seeding import seed_globals
+from zoo_trainer.loop.state import write_state
+from zoo_trainer.optimizing.freezing import Freezing
 
 
 def check_loss(trial: Trial) -> str:

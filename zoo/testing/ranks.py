@@ -12,9 +12,9 @@ from zoo.testing.compare import differences
 from zoo.testing.trial import Trial, checkpoints_only
 from zoo.testing.verdicts import Fault
 from zoo.testing.watch import Watch, declared_state
-from zoo_trainer.distributed import gather
+from zoo_trainer.contract.task import Update
 from zoo_trainer.errors import listing
-from zoo_trainer.task import Update
+from zoo_trainer.hardware.distributed import gather
 
 _STEPS_OF_A_PLAIN_MODEL = 2
 _ROUNDING = 1e-4

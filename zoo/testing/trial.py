@@ -16,11 +16,11 @@ from zoo.data import DataSource
 from zoo.records import Model
 from zoo.testing.verdicts import Blocked
 from zoo.testing.watch import Recording, declared_state, plain_attributes, weights_of
-from zoo_trainer.checkpoints import Checkpoints
-from zoo_trainer.events import StepInfo, Tracker
-from zoo_trainer.run_folder import RunFolder
-from zoo_trainer.task import Task
-from zoo_trainer.task_state import write_state
+from zoo_trainer.contract.events import StepInfo, Tracker
+from zoo_trainer.contract.task import Task
+from zoo_trainer.loop.state import write_state
+from zoo_trainer.storage.checkpoints import Checkpoints
+from zoo_trainer.storage.run_folder import RunFolder
 
 T = TypeVar("T")
 

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from zoo_trainer.devices import map_tensors
-from zoo_trainer.task import Progress, Task, Update
-from zoo_trainer.task_state import read_state
+from zoo_trainer.contract.task import Progress, Task, Update
+from zoo_trainer.hardware.devices import map_tensors
+from zoo_trainer.loop.state import read_state
 
 _BATCHES_KEPT = 3
 

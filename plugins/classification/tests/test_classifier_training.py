@@ -14,7 +14,7 @@ from striped_images import striped, write_classes
 import zoo
 from zoo.building import build_task
 from zoo.config import resolve
-from zoo_trainer.optimizers import Optimizer
+from zoo_trainer.optimizing.optimizers import Optimizer
 from zoo_trainer.timeline import Timeline
 
 NET = "timm/test_resnet"

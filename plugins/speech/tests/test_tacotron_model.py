@@ -19,7 +19,7 @@ from zoo_speech.tacotron.network import Network
 from zoo_speech.tacotron.scores import alignment
 from zoo_speech.tacotron.task import Tacotron
 from zoo_speech.text import ASCII
-from zoo_trainer.schedules import rate_factor
+from zoo_trainer.optimizing.schedules import rate_factor
 from zoo_trainer.timeline import Timeline
 
 NARROW = TACOTRON.check | {"symbols_per_second": 15.0}

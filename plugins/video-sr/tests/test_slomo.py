@@ -4,7 +4,7 @@ from torch.nn import functional as F
 from torchvision.ops import deform_conv2d
 
 import zoo
-from zoo_trainer.schedules import rate_factor
+from zoo_trainer.optimizing.schedules import rate_factor
 from zoo_video_sr.data import made_up
 from zoo_video_sr.examples import Example
 from zoo_video_sr.scores import psnr

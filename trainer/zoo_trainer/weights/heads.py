@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from zoo_trainer.task import Facts, Head
+from zoo_trainer.contract.task import Facts, Head
 
 
 @dataclass

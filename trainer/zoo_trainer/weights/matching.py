@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import torch
 
+from zoo_trainer.contract.task import Task
+from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.task import Task
 from zoo_trainer.weights.plan import Plan
 from zoo_trainer.weights.prefixes import likely_part
 from zoo_trainer.weights.report import LoadReport
 from zoo_trainer.weights.rules import LoadRules
-from zoo_trainer.weights.source import Weights
 
 __all__ = ["LoadReport", "LoadRules", "load_all", "load_weights"]
 

@@ -4,15 +4,15 @@ from collections.abc import Collection
 
 from torch import Tensor
 
+from zoo_trainer.contract.task import Head, Task
+from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing, suggest
-from zoo_trainer.task import Head, Task
 from zoo_trainer.weights.first_conv import adapt_channels, differs_in_channels
 from zoo_trainer.weights.heads import RowMap, source_names
 from zoo_trainer.weights.names import below, common_prefix, inside, without_wrappers
 from zoo_trainer.weights.prefixes import align
 from zoo_trainer.weights.report import LoadReport
 from zoo_trainer.weights.rules import LoadRules
-from zoo_trainer.weights.source import Weights
 
 _COUNTER = "num_batches_tracked"  # only BatchNorm without momentum reads it, and many files lack it
 

@@ -12,10 +12,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo_trainer import storage
 from zoo_trainer.errors import ZooError
-from zoo_trainer.state_tree import restore
-from zoo_trainer.storage import DamagedFile
+from zoo_trainer.storage.files import (
+    FORMAT_VERSION,
+    DamagedFile,
+    Pieces,
+    encode_tensors,
+    read_json,
+    read_tensors,
+    sync_folder,
+    write_errors,
+    write_synced,
+)
+from zoo_trainer.storage.state_tree import restore
 
 log = logging.getLogger("zoo")
 
@@ -46,49 +55,49 @@ class Checkpoints:
 
     def write(self, step: int, tree: Any, tensors: Mapping[str, Tensor], best_step: int | None) -> None:
         files = {
-            _TENSORS: storage.encode_tensors(tensors, {}),
-            _STATE: [json.dumps({"format_version": storage.FORMAT_VERSION, "state": tree}).encode()],
+            _TENSORS: encode_tensors(tensors, {}),
+            _STATE: [json.dumps({"format_version": FORMAT_VERSION, "state": tree}).encode()],
         }
         checksums = dict.fromkeys(files, 0)
 
-        def summed(name: str) -> storage.Pieces:
+        def summed(name: str) -> Pieces:
             for piece in files[name]:
                 checksums[name] = zlib.crc32(piece, checksums[name])
                 yield piece
 
-        manifest = {"format_version": storage.FORMAT_VERSION, "best_step": best_step, "crc32": checksums}
+        manifest = {"format_version": FORMAT_VERSION, "best_step": best_step, "crc32": checksums}
         partial = self.folder / ".partial"
-        with storage.writing(self.path(step)):
+        with write_errors(self.path(step)):
             try:
                 shutil.rmtree(partial, ignore_errors=True)
                 partial.mkdir(parents=True)
                 for name in files:
-                    storage.write_synced(partial / name, summed(name))
-                storage.write_synced(partial / _MANIFEST, [json.dumps(manifest).encode()])
-                storage.sync_folder(partial)
+                    write_synced(partial / name, summed(name))
+                write_synced(partial / _MANIFEST, [json.dumps(manifest).encode()])
+                sync_folder(partial)
                 self._remove(step)
                 partial.rename(self.path(step))
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
-        storage.sync_folder(self.folder)
+        sync_folder(self.folder)
 
     def prune(self, keep: int) -> None:
         """Keep the newest, and the ones that hold their best weights: a resume may fall back to any."""
         steps = self.steps()
         kept = {*steps[-keep:], *(self._best_step(step) for step in steps[-keep:])}
-        with storage.writing(self.folder):
+        with write_errors(self.folder):
             for step in set(steps) - kept:
                 self._remove(step)
 
     def verify(self, step: int) -> None:
-        checksums = storage.read_json(self.path(step) / _MANIFEST).get("crc32", {})
+        checksums = read_json(self.path(step) / _MANIFEST).get("crc32", {})
         for name in (_STATE, _TENSORS):
             if _checksum(self.path(step) / name) != checksums.get(name):
                 raise DamagedFile(f"{self.path(step) / name} does not match its checksum.")
 
     def read(self, step: int, device: torch.device) -> dict[str, Any]:
-        tensors, _ = storage.read_tensors(self.path(step) / _TENSORS)
-        return restore(storage.read_json(self.path(step) / _STATE)["state"], tensors, device)
+        tensors, _ = read_tensors(self.path(step) / _TENSORS)
+        return restore(read_json(self.path(step) / _STATE)["state"], tensors, device)
 
     def newest_intact(self) -> int | None:
         """The step to resume from. Damaged checkpoints after it are set aside, not deleted."""
@@ -103,7 +112,7 @@ class Checkpoints:
                 log.warning(f"The checkpoint of step {later} is damaged: {cause} Going back to step {step}.")
                 aside = self.folder / f"damaged-{self.path(later).name}"
                 shutil.rmtree(aside, ignore_errors=True)
-                with storage.writing(aside):
+                with write_errors(aside):
                     self.path(later).rename(aside)
             return step
         if damaged:
@@ -115,7 +124,7 @@ class Checkpoints:
 
     def _best_step(self, step: int) -> int | None:
         try:
-            return storage.read_json(self.path(step) / _MANIFEST).get("best_step")
+            return read_json(self.path(step) / _MANIFEST).get("best_step")
         except DamagedFile:
             return None
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from zoo_trainer.task import Task
+from zoo_trainer.contract.task import Task
 
 
 def model_part(task: Task, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:

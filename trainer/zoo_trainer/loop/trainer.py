@@ -9,29 +9,31 @@ from typing import Any
 
 from torch import nn
 
-from zoo_trainer import distributed, kernels, storage
-from zoo_trainer.bad_samples import TooManyBad
-from zoo_trainer.batches import Piece, Prepared, read_for_training, training_orders
-from zoo_trainer.devices import Placement
+from zoo_trainer.batching.bad_samples import TooManyBad
+from zoo_trainer.batching.batches import Piece, Prepared, read_for_training, training_orders
+from zoo_trainer.batching.sampler import Sampler
+from zoo_trainer.contract.events import Audience, RunInfo, Tracker
+from zoo_trainer.contract.split import Split
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import Interrupted, ZooError
-from zoo_trainer.evaluation import make_samples, score
-from zoo_trainer.events import Audience, RunInfo, Tracker
-from zoo_trainer.freezing import Freezing
-from zoo_trainer.head_fit import can_fit_head, fit_head
-from zoo_trainer.outcome import explained, summarise
-from zoo_trainer.profiling import Profile
-from zoo_trainer.run_folder import RunFolder
-from zoo_trainer.run_state import RunState
-from zoo_trainer.sampler import Sampler
-from zoo_trainer.saving import Saver
-from zoo_trainer.signals import on_stop_signals
-from zoo_trainer.split import Split
-from zoo_trainer.step_values import Diverged, WeightedMeans
-from zoo_trainer.stepper import Launched, Stepper
-from zoo_trainer.sync_norm import synchronise_norms
-from zoo_trainer.task import Task
+from zoo_trainer.hardware import distributed
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.signals import on_stop_signals
+from zoo_trainer.hardware.sync_norm import synchronise_norms
+from zoo_trainer.loop.outcome import explained, summarise
+from zoo_trainer.loop.profiling import Profile
+from zoo_trainer.loop.saving import Saver
+from zoo_trainer.loop.state import RunState
+from zoo_trainer.loop.stepper import Launched, Stepper
+from zoo_trainer.optimizing.freezing import Freezing
+from zoo_trainer.optimizing.step_values import Diverged, WeightedMeans
+from zoo_trainer.scoring.evaluation import make_samples, score
+from zoo_trainer.scoring.head_fit import can_fit_head, fit_head
+from zoo_trainer.speed import kernels
+from zoo_trainer.speed.wide_convolutions import quicker_weight_gradients
+from zoo_trainer.storage.files import WriteFailed, write_json
+from zoo_trainer.storage.run_folder import RunFolder
 from zoo_trainer.timeline import Timeline
-from zoo_trainer.wide_convolutions import quicker_weight_gradients
 
 log = logging.getLogger("zoo")
 
@@ -330,16 +332,16 @@ class Trainer:
 
     def _write_summary(self) -> None:
         summary = summarise(self.state, self.saver.kept, "running", self.metadata)
-        distributed.on_rank_zero(lambda: storage.write_json(self.folder.summary, summary, indent=2))
+        distributed.on_rank_zero(lambda: write_json(self.folder.summary, summary, indent=2))
 
     def _fail(self, error: BaseException, resumed: bool) -> BaseException:
         told = explained(error, self.folder, self.saver.saved_step)
         stopped = isinstance(error, Interrupted | KeyboardInterrupt)
-        with suppress(storage.WriteFailed):
+        with suppress(WriteFailed):
             self._end("interrupted" if stopped else "failed", error=str(told) or type(told).__name__)
         # A run that could not take its first step has nothing to lose, and its folder can be used again.
         learnt = resumed or self.state.step or self.state.head_fitted
-        if not (learnt or stopped or isinstance(error, Diverged | storage.WriteFailed) or distributed.rank()):
+        if not (learnt or stopped or isinstance(error, Diverged | WriteFailed) or distributed.rank()):
             self.folder.discard_weights()
         return told
 
@@ -350,7 +352,7 @@ class Trainer:
             log.warning(f"Unreadable samples that were skipped: {count:,}. summary.json lists them.")
         try:
             if distributed.rank() == 0:
-                storage.write_json(self.folder.summary, summary, indent=2)
+                write_json(self.folder.summary, summary, indent=2)
         finally:
             self.audience.tell("on_end", summary)
         return summary

@@ -8,14 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo_trainer import distributed, storage
-from zoo_trainer.checkpoints import Checkpoints
-from zoo_trainer.ema import model_part
 from zoo_trainer.errors import listing
-from zoo_trainer.run_folder import RunFolder
-from zoo_trainer.run_state import RunState
-from zoo_trainer.state_tree import flatten
-from zoo_trainer.step_values import Diverged
+from zoo_trainer.hardware import distributed
+from zoo_trainer.loop.state import RunState
+from zoo_trainer.optimizing.ema import model_part
+from zoo_trainer.optimizing.step_values import Diverged
+from zoo_trainer.storage.checkpoints import Checkpoints
+from zoo_trainer.storage.files import DamagedFile, is_ours, read_metadata, save_tensors
+from zoo_trainer.storage.run_folder import RunFolder
+from zoo_trainer.storage.state_tree import flatten
 
 log = logging.getLogger("zoo")
 
@@ -78,10 +79,10 @@ class Saver:
     def _write_model(self, snapshot: Mapping[str, Any]) -> None:
         kind = self._state.kept[1]
         weights = model_part(self._state.task, snapshot[kind])
-        storage.save_tensors(self._folder.model, weights, self._label(snapshot["step"], kind))
+        save_tensors(self._folder.model, weights, self._label(snapshot["step"], kind))
 
     def _write_last(self, snapshot: Mapping[str, Any]) -> None:
-        storage.save_tensors(self._folder.last, snapshot["live"], self._label(snapshot["step"], "live"))
+        save_tensors(self._folder.last, snapshot["live"], self._label(snapshot["step"], "live"))
 
     def _label(self, step: int, kind: str) -> dict[str, Any]:
         return {**self._metadata, "step": step, "weights": kind}
@@ -90,7 +91,7 @@ class Saver:
         """False if the best weights so far are lost."""
 
         def holds(path: Path) -> tuple[Any, Any] | None:
-            metadata = storage.read_metadata(path) if storage.is_ours(path) else None
+            metadata = read_metadata(path) if is_ours(path) else None
             return (metadata.get("step"), metadata.get("weights")) if metadata else None
 
         self._folder.trim_rows(saved["step"], validated=not saved["validation_owed"])
@@ -101,7 +102,7 @@ class Saver:
             return True
         try:
             self._checkpoints.verify(step)
-        except storage.DamagedFile as error:
+        except DamagedFile as error:
             log.warning(f"The best weights, of step {step}, are lost: {error} Going on with the latest.")
             self._state.scoreboard.stop_competing()
             self._write_model(saved)

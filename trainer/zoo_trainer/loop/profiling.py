@@ -11,8 +11,8 @@ from pathlib import Path
 
 import torch
 
-from zoo_trainer import storage
-from zoo_trainer.engine import Engine
+from zoo_trainer.optimizing.engine import Engine
+from zoo_trainer.storage.files import write_errors
 
 log = logging.getLogger("zoo")
 
@@ -53,7 +53,7 @@ class Profile:
                 entry[0] += (event.self_device_time_total if on_gpu else event.self_cpu_time_total) / 1e6
                 entry[1] += event.count
         if not self._timed:
-            with storage.writing(self._trace):
+            with write_errors(self._trace):
                 profiler.export_chrome_trace(str(self._trace))
         self._timed += 1
 

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from zoo_trainer import storage
 from zoo_trainer.errors import ZooError
+from zoo_trainer.storage.files import strict_json, write_bytes, write_errors
 
 log = logging.getLogger("zoo")
 
@@ -63,11 +63,11 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     def add_row(self, row: Mapping[str, Any]) -> None:
-        with storage.writing(self.metrics), self.metrics.open("a") as file:
-            file.write(storage.strict_json(row) + "\n")
+        with write_errors(self.metrics), self.metrics.open("a") as file:
+            file.write(strict_json(row) + "\n")
 
     def sync_rows(self) -> None:
-        with storage.writing(self.metrics), self.metrics.open("a") as file:
+        with write_errors(self.metrics), self.metrics.open("a") as file:
             os.fsync(file.fileno())
 
     def trim_rows(self, last_step: int, validated: bool = True) -> None:
@@ -81,7 +81,7 @@ class RunFolder:
                 return False
 
         lines = self.metrics.read_bytes().splitlines() if self.metrics.exists() else []
-        storage.write_bytes(self.metrics, b"".join(line + b"\n" for line in lines if stays(line)))
+        write_bytes(self.metrics, b"".join(line + b"\n" for line in lines if stays(line)))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -90,7 +90,7 @@ class RunFolder:
         key = self.path.resolve()
         if key in _locked_here:
             raise busy
-        with storage.writing(self.path):
+        with write_errors(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             file = self.lock_file.open("a")
         with file:

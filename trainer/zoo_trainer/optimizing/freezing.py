@@ -3,9 +3,9 @@
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError
 from zoo_trainer.globs import select
-from zoo_trainer.task import Task
 
 
 class Freezing:

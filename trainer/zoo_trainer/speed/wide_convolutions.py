@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo_trainer.task import Task
+from zoo_trainer.contract.task import Task
 
 Pair = Sequence[int]
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import torch
 
-from zoo_trainer.bad_samples import BadSamples
-from zoo_trainer.batches import Prepared, read_in_order
-from zoo_trainer.devices import Placement
-from zoo_trainer.distributed import gather, rank, world_size
-from zoo_trainer.folding import folded_norms
-from zoo_trainer.kernels import untuned
-from zoo_trainer.seeding import derive_seed, seed_globals
-from zoo_trainer.storage import writing
-from zoo_trainer.task import Task
+from zoo_trainer.batching.bad_samples import BadSamples
+from zoo_trainer.batching.batches import Prepared, read_in_order
+from zoo_trainer.contract.task import Task
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.distributed import gather, rank, world_size
+from zoo_trainer.hardware.seeding import derive_seed, seed_globals
+from zoo_trainer.speed.folding import folded_norms
+from zoo_trainer.speed.kernels import untuned
+from zoo_trainer.storage.files import write_errors
 
 _SAMPLES_SHOWN = 8
 
@@ -79,7 +79,7 @@ def score(
         scores.details.update(metric.details())
         scores.protocols += [metric.protocol] if metric.protocol else []
         if out and rank() == 0:
-            with writing(out):
+            with write_errors(out):
                 out.mkdir(parents=True, exist_ok=True)
                 scores.files += map(str, metric.write(out))
     # Merging in another order rounds differently, and ranks must agree on which weights are the best.

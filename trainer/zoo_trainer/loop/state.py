@@ -2,23 +2,22 @@
 
 import logging
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from zoo_trainer import distributed
-from zoo_trainer.bad_samples import BadSamples
-from zoo_trainer.devices import Placement, map_tensors
-from zoo_trainer.ema import Average
-from zoo_trainer.engine import Engine
+from zoo_trainer.batching.bad_samples import BadSamples
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError
-from zoo_trainer.scoreboard import Scoreboard
-from zoo_trainer.stages import Stages
-from zoo_trainer.step_values import WeightedMeans
-from zoo_trainer.task import Task
-from zoo_trainer.task_state import read_state, write_state
+from zoo_trainer.hardware import distributed
+from zoo_trainer.hardware.devices import Placement, map_tensors
+from zoo_trainer.optimizing.ema import Average
+from zoo_trainer.optimizing.engine import Engine
+from zoo_trainer.optimizing.stages import Stages
+from zoo_trainer.optimizing.step_values import WeightedMeans
+from zoo_trainer.scoring.scoreboard import Scoreboard
 from zoo_trainer.timeline import Timeline
 
 log = logging.getLogger("zoo")
@@ -159,3 +158,21 @@ def _on_device(state: Any) -> list[bool]:
 
     map_tensors(state, note)
     return places
+
+
+def read_state(task: Task, names: Iterable[str]) -> dict[str, Any]:
+    state = {}
+    for name in names:
+        if not hasattr(task, name):
+            raise ZooError(f"{type(task).__name__} declares '{name}' as state. Set it in `__init__`.")
+        value = getattr(task, name)
+        state[name] = value.state_dict() if hasattr(value, "state_dict") else value
+    return state
+
+
+def write_state(task: Task, state: Mapping[str, Any]) -> None:
+    for name, value in state.items():
+        if hasattr(holder := getattr(task, name, None), "load_state_dict"):
+            holder.load_state_dict(value)  # type: ignore[union-attr]
+        else:
+            setattr(task, name, value)

@@ -4,14 +4,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from zoo_trainer import distributed
-from zoo_trainer.batches import Piece
+from zoo_trainer.batching.batches import Piece
+from zoo_trainer.batching.sampler import Sampler
+from zoo_trainer.contract.events import StepInfo
 from zoo_trainer.errors import ZooError, suggest
-from zoo_trainer.events import StepInfo
-from zoo_trainer.run_state import RunState
-from zoo_trainer.sampler import Sampler
-from zoo_trainer.seeding import derive_seed, seed_globals
-from zoo_trainer.step_values import StepValues, WeightedMeans, check_finite
+from zoo_trainer.hardware import distributed
+from zoo_trainer.hardware.seeding import derive_seed, seed_globals
+from zoo_trainer.loop.state import RunState
+from zoo_trainer.optimizing.step_values import StepValues, WeightedMeans, check_finite
 
 
 @dataclass

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo_trainer.devices import Placement
-from zoo_trainer.distributed import world_size
+from zoo_trainer.contract.task import Task, Update
 from zoo_trainer.errors import ZooError, suggest
-from zoo_trainer.exchange import Exchange
-from zoo_trainer.optimizers import Optimizer
-from zoo_trainer.step_values import StepValues
-from zoo_trainer.task import Task, Update
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.distributed import world_size
+from zoo_trainer.hardware.exchange import Exchange
+from zoo_trainer.optimizing.optimizers import Optimizer
+from zoo_trainer.optimizing.step_values import StepValues
 
 
 def _autocast_depth() -> int:

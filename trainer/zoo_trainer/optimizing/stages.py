@@ -1,8 +1,8 @@
 """Which stage a run is in."""
 
+from zoo_trainer.contract.task import Stage, Task
 from zoo_trainer.errors import ZooError
-from zoo_trainer.seeding import derive_seed, seed_globals
-from zoo_trainer.task import Stage, Task
+from zoo_trainer.hardware.seeding import derive_seed, seed_globals
 from zoo_trainer.timeline import Timeline
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 
-from zoo_trainer import storage
-from zoo_trainer.bad_samples import TooManyBad
+from zoo_trainer.batching.bad_samples import TooManyBad
 from zoo_trainer.errors import ZooError
-from zoo_trainer.evaluation import Scores
-from zoo_trainer.run_folder import RunFolder
-from zoo_trainer.run_state import RunState
-from zoo_trainer.step_values import Diverged
+from zoo_trainer.loop.state import RunState
+from zoo_trainer.optimizing.step_values import Diverged
+from zoo_trainer.scoring.evaluation import Scores
+from zoo_trainer.storage.files import FORMAT_VERSION, WriteFailed
+from zoo_trainer.storage.run_folder import RunFolder
 
 
 def summarise(
@@ -20,7 +20,7 @@ def summarise(
     result = state.scoreboard.best or state.scoreboard.latest
     scores = result.scores if result else Scores()
     return {
-        "format_version": storage.FORMAT_VERSION,
+        "format_version": FORMAT_VERSION,
         "status": status,
         "id": state.id,
         "model": metadata["model"],
@@ -56,8 +56,8 @@ def explained(error: BaseException, folder: RunFolder, saved_step: int | None) -
             f"{' '.join(str(error).split())}{intact} A loader process may have run out of memory or shared "
             "memory. Try --workers 0."
         )
-    if isinstance(error, storage.WriteFailed):
-        return storage.WriteFailed(f"{error}{intact} Mend that, then: {folder.resume_command}")
+    if isinstance(error, WriteFailed):
+        return WriteFailed(f"{error}{intact} Mend that, then: {folder.resume_command}")
     if isinstance(error, torch.OutOfMemoryError):
         return ZooError(
             f"{str(error).split('. ')[0]}. Pass each batch in pieces with --set accumulate=2 or more, or "

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
-from zoo_trainer.distributed import mean_over_ranks
+from zoo_trainer.contract.graph import Graph
+from zoo_trainer.contract.metric import Metric
+from zoo_trainer.contract.split import Split
+from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError
-from zoo_trainer.graph import Graph
-from zoo_trainer.metric import Metric
+from zoo_trainer.hardware.distributed import mean_over_ranks
 from zoo_trainer.options import Moment, TrainerOptions
-from zoo_trainer.split import Split
-from zoo_trainer.weights.source import Weights
 
 # What the data says, as JSON: {"classes": [...]}, {"symbols": [...]}, {"bands": 4}.
 Facts = dict[str, Any]

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError, suggest
-from zoo_trainer.evaluation import Scores
-from zoo_trainer.task import Task
+from zoo_trainer.scoring.evaluation import Scores
 
 
 @dataclass

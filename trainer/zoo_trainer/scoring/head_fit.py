@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo_trainer import linear_fit
-from zoo_trainer.batches import Prepared, read_in_order
-from zoo_trainer.devices import Placement
+from zoo_trainer.batching.batches import Prepared, read_in_order
+from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.evaluation import folded_for
-from zoo_trainer.seeding import derive_seed
-from zoo_trainer.task import Task
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.seeding import derive_seed
+from zoo_trainer.scoring import linear_fit
+from zoo_trainer.scoring.evaluation import folded_for
 
 log = logging.getLogger("zoo")
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from zoo_trainer.batches import Piece
-from zoo_trainer.devices import map_tensors
-from zoo_trainer.task import Task
+from zoo_trainer.batching.batches import Piece
+from zoo_trainer.contract.task import Task
+from zoo_trainer.hardware.devices import map_tensors
 
 _SHAPES_WORTH_TUNING = 4
 

@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from zoo_trainer.bad_samples import BadSamples
-from zoo_trainer.devices import Placement, map_tensors
+from zoo_trainer.batching.bad_samples import BadSamples
+from zoo_trainer.batching.sampler import Sampler, as_array
+from zoo_trainer.contract.split import Split
 from zoo_trainer.errors import SampleError, ZooError
-from zoo_trainer.sampler import Sampler, as_array
-from zoo_trainer.seeding import SampleSeeder, derive_seed
-from zoo_trainer.signals import STOP_SIGNALS
-from zoo_trainer.split import Split
+from zoo_trainer.hardware.devices import Placement, map_tensors
+from zoo_trainer.hardware.seeding import SampleSeeder, derive_seed
+from zoo_trainer.hardware.signals import STOP_SIGNALS
 from zoo_trainer.timeline import Timeline
 
 

@@ -39,7 +39,8 @@ def check_version(version: Any, path: Path) -> None:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def write_errors(path: Path) -> Iterator[None]:
+    """Turns the errors of the disk into one that names `path`."""
     try:
         yield
     except OSError as error:
@@ -69,7 +70,7 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 def _write_whole(path: Path, pieces: Pieces) -> None:
     partial = path.with_name(f".{path.name}.partial")
-    with writing(path):
+    with write_errors(path):
         try:
             write_synced(partial, pieces)
             partial.replace(path)
@@ -110,7 +111,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def encode_tensors(tensors: Mapping[str, "Tensor"], metadata: Mapping[str, Any]) -> Pieces:
-    from zoo_trainer import tensor_stream
+    from zoo_trainer.storage import tensor_stream
 
     header = {"format": "pt", "producer": "zoo", "format_version": FORMAT_VERSION, **metadata}
     return tensor_stream.pieces(tensors, {key: _encode_entry(value) for key, value in header.items()})

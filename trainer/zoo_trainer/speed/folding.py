@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
-from zoo_trainer.devices import map_tensors
+from zoo_trainer.hardware.devices import map_tensors
 
 _CONVOLUTIONS = (torch.conv1d, torch.conv2d, torch.conv3d)
 _NORM = inspect.signature(F.batch_norm)

@@ -8,11 +8,11 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
+from zoo_trainer.contract.task import Optim, Task
 from zoo_trainer.errors import ZooError
-from zoo_trainer.fused_adam import direct_step
 from zoo_trainer.globs import select
-from zoo_trainer.schedules import batch_factor, check_schedule, rate_factor
-from zoo_trainer.task import Optim, Task
+from zoo_trainer.optimizing.schedules import batch_factor, check_schedule, rate_factor
+from zoo_trainer.speed.fused_adam import direct_step
 from zoo_trainer.timeline import Timeline
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from zoo_trainer.contract.split import Samples, Split
 from zoo_trainer.errors import ZooError
+from zoo_trainer.hardware.seeding import derive_seed
 from zoo_trainer.options import TrainerOptions
-from zoo_trainer.seeding import derive_seed
-from zoo_trainer.split import Samples, Split
 
 _POOL_BATCHES = 50  # lengths are sorted within this many batches, so that batches still vary
 _LENGTH_JITTER = 0.05

@@ -1,0 +1,1 @@
+"""Which samples each step gets, and reading them."""

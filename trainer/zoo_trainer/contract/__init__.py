@@ -1,0 +1,1 @@
+"""What a model gives the trainer, and what the trainer tells trackers."""

@@ -1,0 +1,1 @@
+"""Devices, ranks, signals and random generators."""

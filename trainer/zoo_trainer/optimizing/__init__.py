@@ -1,0 +1,1 @@
+"""From a batch to changed weights: optimizers, schedules, stages and EMA."""

@@ -1,0 +1,1 @@
+"""Validation, the choice of the best weights, and the head fit."""

@@ -1,0 +1,1 @@
+"""The run folder and its files. Reading a header imports no torch."""
