@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import zoo
-from zoo.allocator import keep_freed_memory
+from zoo.base.allocator import keep_freed_memory
 from zoo_action.data.made_up import write_squares
 
 CASES = [

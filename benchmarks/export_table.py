@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import zoo
-from zoo.exporting import FORMATS
+from zoo.exporting.api import FORMATS
 from zoo.testing import models_of
 from zoo.testing.trial import Trial
 from zoo_trainer.hardware.devices import usable_cores

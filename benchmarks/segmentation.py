@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import zoo
-from zoo.allocator import keep_freed_memory
+from zoo.base.allocator import keep_freed_memory
 
 MODELS = {"unet": {}, "msfcn": {}, "msfcn-3d": {"variant": "3d"}, "macunet": {}}
 SCORES = ("miou", "miou_majority", "accuracy", "kappa")

@@ -7,23 +7,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 _HOMES = {
-    "zoo.allocator": ["keep_freed_memory"],
-    "zoo.cache": ["cache_folder"],
-    "zoo.data": ["DataSource", "Text"],
-    "zoo.data_check": ["check_data"],
-    "zoo.describe": ["info", "list_models", "list_plugins"],
-    "zoo.exporting": ["export"],
-    "zoo.inference": ["Predictor", "evaluate", "load", "predict"],
-    "zoo.inspection": ["features"],
-    "zoo.options": ["DataOptions", "Options"],
-    "zoo.packed": ["PackedStrings"],
-    "zoo.prediction": ["Job"],
-    "zoo.records": ["API_VERSION", "Data", "Hook", "Loss", "Model"],
-    "zoo.reporting": ["report"],
-    "zoo.samples": ["Audio"],
-    "zoo.scaffold": ["new_plugin"],
-    "zoo.slimming.command": ["slim"],
-    "zoo.training": ["Run", "finetune", "resume", "train"],
+    "zoo.base.allocator": ["keep_freed_memory"],
+    "zoo.base.cache": ["cache_folder"],
+    "zoo.base.packed": ["PackedStrings"],
+    "zoo.contract.data_source": ["DataSource"],
+    "zoo.contract.job": ["Job"],
+    "zoo.contract.media": ["Audio", "Text"],
+    "zoo.contract.options": ["DataOptions", "Options"],
+    "zoo.contract.records": ["API_VERSION", "Data", "Hook", "Loss", "Model"],
+    "zoo.exporting.api": ["export"],
+    "zoo.inference.api": ["Predictor", "evaluate", "load", "predict"],
+    "zoo.inspection.api": ["features"],
+    "zoo.inspection.data_check": ["check_data"],
+    "zoo.inspection.describe": ["info", "list_models", "list_plugins"],
+    "zoo.reporting.api": ["report"],
+    "zoo.scaffold.writing": ["new_plugin"],
+    "zoo.slimming.api": ["slim"],
+    "zoo.training.api": ["Run", "finetune", "resume", "train"],
     "zoo_trainer.contract.events": ["RunInfo", "StepInfo", "Tracker"],
     "zoo_trainer.contract.graph": ["Axis", "Graph"],
     "zoo_trainer.contract.metric": ["Metric"],
@@ -50,37 +50,37 @@ PUBLIC_MODULES = (
 )
 
 if TYPE_CHECKING:
-    from zoo.allocator import keep_freed_memory as keep_freed_memory
-    from zoo.cache import cache_folder as cache_folder
-    from zoo.data import DataSource as DataSource
-    from zoo.data import Text as Text
-    from zoo.data_check import check_data as check_data
-    from zoo.describe import info as info
-    from zoo.describe import list_models as list_models
-    from zoo.describe import list_plugins as list_plugins
-    from zoo.exporting import export as export
-    from zoo.inference import Predictor as Predictor
-    from zoo.inference import evaluate as evaluate
-    from zoo.inference import load as load
-    from zoo.inference import predict as predict
-    from zoo.inspection import features as features
-    from zoo.options import DataOptions as DataOptions
-    from zoo.options import Options as Options
-    from zoo.packed import PackedStrings as PackedStrings
-    from zoo.prediction import Job as Job
-    from zoo.records import API_VERSION as API_VERSION
-    from zoo.records import Data as Data
-    from zoo.records import Hook as Hook
-    from zoo.records import Loss as Loss
-    from zoo.records import Model as Model
-    from zoo.reporting import report as report
-    from zoo.samples import Audio as Audio
-    from zoo.scaffold import new_plugin as new_plugin
-    from zoo.slimming.command import slim as slim
-    from zoo.training import Run as Run
-    from zoo.training import finetune as finetune
-    from zoo.training import resume as resume
-    from zoo.training import train as train
+    from zoo.base.allocator import keep_freed_memory as keep_freed_memory
+    from zoo.base.cache import cache_folder as cache_folder
+    from zoo.base.packed import PackedStrings as PackedStrings
+    from zoo.contract.data_source import DataSource as DataSource
+    from zoo.contract.job import Job as Job
+    from zoo.contract.media import Audio as Audio
+    from zoo.contract.media import Text as Text
+    from zoo.contract.options import DataOptions as DataOptions
+    from zoo.contract.options import Options as Options
+    from zoo.contract.records import API_VERSION as API_VERSION
+    from zoo.contract.records import Data as Data
+    from zoo.contract.records import Hook as Hook
+    from zoo.contract.records import Loss as Loss
+    from zoo.contract.records import Model as Model
+    from zoo.exporting.api import export as export
+    from zoo.inference.api import Predictor as Predictor
+    from zoo.inference.api import evaluate as evaluate
+    from zoo.inference.api import load as load
+    from zoo.inference.api import predict as predict
+    from zoo.inspection.api import features as features
+    from zoo.inspection.data_check import check_data as check_data
+    from zoo.inspection.describe import info as info
+    from zoo.inspection.describe import list_models as list_models
+    from zoo.inspection.describe import list_plugins as list_plugins
+    from zoo.reporting.api import report as report
+    from zoo.scaffold.writing import new_plugin as new_plugin
+    from zoo.slimming.api import slim as slim
+    from zoo.training.api import Run as Run
+    from zoo.training.api import finetune as finetune
+    from zoo.training.api import resume as resume
+    from zoo.training.api import train as train
     from zoo_trainer.contract.events import RunInfo as RunInfo
     from zoo_trainer.contract.events import StepInfo as StepInfo
     from zoo_trainer.contract.events import Tracker as Tracker

@@ -18,8 +18,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from zoo.cache import cache_folder
-from zoo.packed import PackedStrings
+from zoo.base.cache import cache_folder
+from zoo.base.packed import PackedStrings
 from zoo_trainer.errors import SampleError, ZooError
 
 __all__ = ["SUFFIXES", "Shards", "first_suffixes", "refuse_stream"]

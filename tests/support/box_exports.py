@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape, quoteattr
 import msgspec
 from PIL import Image
 
-from zoo import discovery
+from zoo.catalog import discovery
 from zoo_detection.data import COCO, CVAT, ODGT, VOC, YOLO, BoxDataOptions
 
 SIZE = (80, 60)

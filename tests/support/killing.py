@@ -12,7 +12,9 @@ import toys
 import zoo
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["torch", "torch._dynamo", "timm", "zoo.running", "zoo.inference"])
+_CONTEXT.set_forkserver_preload(
+    ["torch", "torch._dynamo", "timm", "zoo.training.running", "zoo.inference.api"]
+)
 
 
 class _Fuse(zoo.Tracker):

@@ -10,7 +10,7 @@ import click
 import msgspec
 
 import zoo
-from zoo import discovery
+from zoo.catalog import discovery
 from zoo.cli.root import root
 
 SNAPSHOT = Path(__file__).parents[1] / "public_surface.txt"

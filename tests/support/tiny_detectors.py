@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from zoo import discovery
+from zoo.catalog import discovery
 from zoo_detection.scenes import Scene, Truth
 
 

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from zoo.allocator import keep_freed_memory
+from zoo.base.allocator import keep_freed_memory
 from zoo.cli import console
 from zoo_trainer.errors import Interrupted, ZooError
 

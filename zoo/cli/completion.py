@@ -56,7 +56,7 @@ def recipes(context: click.Context, _parameter: click.Parameter, typed: str) -> 
 
 
 def settings(context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-    from zoo.describe import common_options
+    from zoo.inspection.describe import common_options
 
     options = _about(context).get("options") or common_options()
     if "=" in typed:
@@ -71,7 +71,7 @@ def settings(context: click.Context, _parameter: click.Parameter, typed: str) ->
 
 def _about(context: click.Context) -> dict[str, Any]:
     """What is known of the model on the line so far; nothing if there is none."""
-    from zoo.describe import model_info, run_info
+    from zoo.inspection.describe import model_info, run_info
 
     # Parsing stops at the unfinished flag, which leaves the arguments before it in `args`.
     given = (*(context.params.get(name) for name in ("model", "target", "run")), *context.args)

@@ -61,7 +61,7 @@ def _state(model: Mapping[str, Any]) -> str:
 @flags.as_json
 def info(target: str, depth: int, settings: tuple[str, ...], as_json: bool) -> None:
     """Describe a model, a run or a file of weights, with its layers and cost."""
-    from zoo import describe
+    from zoo.inspection import describe
 
     if as_json:
         console.result_json(zoo.info(target, settings=settings, depth=depth))

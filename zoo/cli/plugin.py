@@ -1,7 +1,5 @@
 """`zoo plugin`."""
 
-import importlib
-
 import click
 
 from zoo.cli import console, flags
@@ -14,9 +12,10 @@ class _Lazy(click.Group):
         return ["list", "new", "check"]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in ("new", "check"):
-            return getattr(importlib.import_module(f"zoo.cli.plugin_{cmd_name}"), cmd_name)
-        return super().get_command(ctx, cmd_name)
+        from zoo.cli.plugin_check import check
+        from zoo.cli.plugin_new import new
+
+        return {"new": new, "check": check}.get(cmd_name) or super().get_command(ctx, cmd_name)
 
 
 @click.group(cls=_Lazy)
@@ -28,7 +27,7 @@ def plugin() -> None:
 @flags.as_json
 def list_plugins(as_json: bool) -> None:
     """Show what each plugin brings, and its faults."""
-    from zoo.describe import list_plugins
+    from zoo.inspection.describe import list_plugins
 
     plugins = list_plugins()
     if as_json:

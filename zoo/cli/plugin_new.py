@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from zoo.cli import console
-from zoo.scaffold import TEMPLATES, NewPlugin, new_plugin
+from zoo.scaffold.writing import TEMPLATES, NewPlugin, new_plugin
 
 
 @click.command()

@@ -23,7 +23,7 @@ class _WithModelHelp(click.Command):
         flag = self.get_help_option(ctx)
         asked = flag is not None and given.get(str(flag.name)) is True and not ctx.resilient_parsing
         if asked and isinstance(given.get("model"), str):
-            from zoo.describe import model_info
+            from zoo.inspection.describe import model_info
 
             about = model_info(given["model"], finetune=self.name == "finetune")
             console.result(self.get_help(ctx) + "\n")
@@ -102,7 +102,7 @@ def _follow(start: Callable[..., "zoo.Run"], **arguments: Any) -> None:
 
 
 def _show_ending(run: "zoo.Run") -> None:
-    from zoo.describe import takes_files
+    from zoo.inspection.describe import takes_files
 
     folder = run.folder.absolute()
     if folder.is_relative_to(Path.cwd()):

@@ -15,9 +15,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from zoo import limits
-from zoo.cache import cache_folder
+from zoo.base.cache import cache_folder
+from zoo.downloads.locking import Pulse, turn
 from zoo.downloads.members import Member, members, stated_size
-from zoo.downloads.turns import Pulse, turn
 from zoo_trainer.errors import ZooError, listing
 
 _SUFFIX = re.compile(r"\.(zip|tar|tgz|tbz2|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)

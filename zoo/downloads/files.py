@@ -9,9 +9,10 @@ from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 from urllib.request import url2pathname
 
-from zoo.cache import cache_folder
+from zoo.base.cache import cache_folder
+from zoo.base.urls import is_offline, shown
+from zoo.downloads.locking import Pulse, turn
 from zoo.downloads.transfer import Transfer, TransferFailed
-from zoo.downloads.turns import Pulse, turn
 from zoo_trainer.errors import ZooError
 
 log = logging.getLogger("zoo")
@@ -19,10 +20,6 @@ log = logging.getLogger("zoo")
 
 def is_url(text: object) -> bool:
     return re.match(r"[a-z][a-z0-9+]+://", str(text), re.IGNORECASE) is not None
-
-
-def is_offline() -> bool:
-    return os.environ.get("ZOO_OFFLINE", "").lower() not in ("", "0", "false")
 
 
 def fetch(url: str, *, sha256: str = "") -> Path:
@@ -47,11 +44,6 @@ def fetch(url: str, *, sha256: str = "") -> Path:
                 f"file another way{f' (its SHA-256 is {sha256})' if sha256 else ''} and put it at {path}"
             ) from failure
     return path
-
-
-def shown(url: str) -> str:
-    """The URL for messages and logs, without the password and the query, which may hold a token."""
-    return re.sub(r"\?.+", "?...", re.sub(r"(?<=://)[^/]*@", "", url))
 
 
 def _split_checksum(url: str, sha256: str) -> tuple[str, str]:

@@ -29,7 +29,7 @@ def locate(place: str | Path, *, unpack_archives: bool = True) -> Path:
 
 
 def _registered(name: str, path: Path) -> Path:
-    from zoo.registry import find_dataset  # a registry may itself be a download
+    from zoo.registry.index import find_dataset  # a registry may itself be a download
 
     if entry := find_dataset(name):
         return fetch(entry.url, sha256=entry.sha256)

@@ -1,6 +1,5 @@
 """One HTTP download, retried and continued until it is whole."""
 
-import base64
 import http.client
 import logging
 import re
@@ -11,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.error import HTTPError, URLError
-from urllib.parse import quote, unquote, urlsplit
-from urllib.request import Request, build_opener
+from urllib.request import build_opener
 
-from zoo.downloads.turns import Pulse
+from zoo.base.urls import request_for
+from zoo.downloads.locking import Pulse
 
 RETRY_SECONDS = (0.5, 1.0, 2.0, 4.0)  # the pauses after failures in a row that gained nothing
 SILENCE_SECONDS = 30.0
@@ -128,18 +127,6 @@ class Transfer:
 def _version_of(response: http.client.HTTPResponse) -> str:
     tag = response.headers.get("ETag", "")
     return tag if tag and not tag.startswith("W/") else response.headers.get("Last-Modified", "")
-
-
-def request_for(url: str) -> Request:
-    parts = urlsplit(url)
-    credentials, _, host = parts.netloc.rpartition("@")
-    keep = "/%:@!$&'()*+,;=?[]"
-    parts = parts._replace(netloc=host, path=quote(parts.path, keep), query=quote(parts.query, keep))
-    request = Request(parts.geturl(), headers={"User-Agent": "zoo", "Accept-Encoding": "identity"})
-    if credentials:
-        token = base64.b64encode(unquote(credentials).encode()).decode()
-        request.add_unredirected_header("Authorization", f"Basic {token}")
-    return request
 
 
 @contextmanager

@@ -6,10 +6,10 @@ from typing import Any
 
 from torch import Tensor
 
-from zoo.building import settle
-from zoo.exporting.graphs import place_of
-from zoo.exporting.sizes import dimension_name, free_axes
-from zoo.trained import Trained
+from zoo.graphs.graphs import place_of
+from zoo.graphs.sizes import dimension_name, free_axes
+from zoo.models.building import settle
+from zoo.models.trained import Trained
 from zoo_trainer.contract.graph import Graph
 from zoo_trainer.contract.task import Task
 from zoo_trainer.storage.files import FORMAT_VERSION

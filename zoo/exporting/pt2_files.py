@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zoo.exporting.sizes import inputs_at
-from zoo.exporting.tracing import trace
+from zoo.graphs.sizes import inputs_at
+from zoo.graphs.tracing import trace
 from zoo_trainer.contract.graph import Graph
 
 METADATA = "zoo.json"

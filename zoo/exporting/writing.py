@@ -11,14 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo.exporting import metadata, onnx_files, pt2_files
+from zoo.base.extras import require
+from zoo.exporting import metadata, pt2_files
 from zoo.exporting.agreement import Disagreement, difference, outputs_of
-from zoo.exporting.graphs import NoGraph, Traceable, graph_of
-from zoo.exporting.sizes import inputs_at
-from zoo.exporting.standing_in import small_buffers
-from zoo.exporting.tracing import cause_of, missing_operator, quietly, tracing
-from zoo.extras import require
-from zoo.trained import Trained, with_own_task
+from zoo.graphs import onnx_files
+from zoo.graphs.graphs import NoGraph, Traceable
+from zoo.graphs.sizes import inputs_at
+from zoo.graphs.standing_in import small_buffers
+from zoo.graphs.tracing import cause_of, missing_operator, quietly, tracing
+from zoo.models.trained import Trained, with_own_task
 from zoo_trainer.contract.graph import Graph
 from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError
@@ -97,7 +98,7 @@ def _compare(graph: Graph, cases: Sequence[Case], run: Callable[..., Any]) -> di
 
 def _write_freest(trained: Trained, task: Task, format: str, path: Path) -> dict[str, Any]:
     """With all the graph's axes free if the net allows that, and else with the batch alone."""
-    graph, why_fixed = graph_of(task, trained), ""
+    graph, why_fixed = trained.graph_of(task), ""
     log.info(f"Tracing {trained.resolved.name}. A large graph takes a minute or two.")
     while True:
         try:
@@ -171,7 +172,7 @@ def _write_weights(trained: Trained, task: Task, path: Path) -> dict[str, Any]:
         prefix = ""
     said = metadata.describe_model(trained, task)
     try:
-        graph = graph_of(task, trained)
+        graph = trained.graph_of(task)
         cases = _cases(task, graph)
     except ZooError as error:  # weights need no graph, and are the way out when it fails
         if not isinstance(error, NoGraph):

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from zoo import limits
-from zoo.extras import require
+from zoo.base.extras import require
 from zoo.images import reduced_cache
 from zoo.images.colour import to_mode
 from zoo_trainer.errors import SampleError, ZooError

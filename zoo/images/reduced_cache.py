@@ -19,7 +19,7 @@ from pathlib import Path
 import PIL
 from PIL import Image
 
-from zoo.cache import cache_folder
+from zoo.base.cache import cache_folder
 from zoo.limits import Limit
 from zoo_trainer.errors import ZooError
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zoo.inputs import files_in
+from zoo.contract.inputs import files_in
 from zoo.inspection.layers import first_tensor, hooked
 from zoo.inspection.probe import Probe, Survey
 from zoo.inspection.views import deepest_layer

@@ -7,15 +7,14 @@ from typing import Any
 
 from torch import nn
 
-from zoo import config, discovery
-from zoo.assembly import assemble
-from zoo.building import build_task
-from zoo.config import Resolved
-from zoo.data_places import open_sources
-from zoo.exporting.graphs import graph_of
+from zoo.catalog import discovery
+from zoo.config.resolving import Resolved, data_records, resolve
+from zoo.datasets.assembly import assemble
+from zoo.datasets.opening import open_sources
 from zoo.inspection.cost import Cost, count_cost
 from zoo.inspection.layers import layers_of
-from zoo.trained import Trained, find_trained
+from zoo.models.building import build_task
+from zoo.models.trained import Trained, find_trained
 from zoo_trainer.contract.task import Facts, Task
 from zoo_trainer.errors import ZooError
 from zoo_trainer.hardware.devices import Placement
@@ -41,7 +40,7 @@ def describe_network(target: str, is_model: bool, settings: Sequence[str], depth
     about["vocabularies"] = {name: len(task.facts[name]) for name in sorted(sized & task.facts.keys())}
     cost = Cost({})
     try:
-        cost = count_cost(graph_of(task, trained), layers_of(task))
+        cost = count_cost(trained.graph_of(task), layers_of(task))
         about |= {"multiply_adds": cost.own.total(), "inputs": cost.inputs}
     except Exception as error:
         about["error"] = _cause(error)
@@ -54,7 +53,7 @@ def _trained(path: str, settings: Sequence[str]) -> tuple[Task, Trained]:
 
 
 def _untrained(name: str, settings: Sequence[str]) -> tuple[Task, Trained]:
-    resolved = config.resolve(name, settings=settings).changed({"pretrained": False})
+    resolved = resolve(name, settings=settings).changed({"pretrained": False})
     return build_task(resolved, _facts(resolved), training=False).eval(), Trained(resolved, [])
 
 
@@ -64,7 +63,7 @@ def _facts(resolved: Resolved) -> Facts:
         return assemble(resolved, open_sources(resolved)).facts
     if resolved.record.facts:
         return dict(resolved.record.facts)
-    if not (records := config.data_records(resolved.record)):
+    if not (records := data_records(resolved.record)):
         return {}
     kind = discovery.import_target(records[0])
     with tempfile.TemporaryDirectory() as folder:

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo.inference import source_for
+from zoo.contract.job import Job
+from zoo.inference.api import source_for
 from zoo.inspection.layers import find_layer, first_tensor, hooked, layers_of
 from zoo.inspection.maps import Grid, grid_of
-from zoo.prediction import Job
-from zoo.trained import Trained, with_own_task
+from zoo.models.trained import Trained, with_own_task
 from zoo_trainer.errors import SampleError, ZooError
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.seeding import callers_randomness_kept, seed_globals

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from zoo.reporting import report
+from zoo.reporting.api import report
 from zoo.reporting.page import REFRESH_SECONDS
 from zoo.reporting.thumbnails import store_thumbnails
 from zoo_trainer.contract.events import RunInfo, Tracker

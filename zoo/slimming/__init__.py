@@ -1,1 +1,1 @@
-"""Making a trained model smaller and faster: pruning, distillation and int8."""
+"""`zoo slim`."""

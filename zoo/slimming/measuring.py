@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
-from zoo.exporting import onnx_files
-from zoo.exporting.graphs import graph_of, inputs_seen
-from zoo.exporting.standing_in import stand_in
-from zoo.slimming.errors import CannotQuantise
-from zoo.slimming.pruning import parameter_count
+from zoo.compression.dry_run import drawn_batches, inference_of
+from zoo.compression.errors import CannotQuantise
+from zoo.compression.pruning import parameter_count
+from zoo.graphs import onnx_files
+from zoo.graphs.graphs import inputs_seen
+from zoo.graphs.standing_in import stand_in
+from zoo.models.trained import Trained, with_own_task
 from zoo.slimming.quantising import Feed
-from zoo.slimming.rehearsal import drawn_batches, inference_of
-from zoo.trained import Trained, with_own_task
 from zoo_trainer.batching.bad_samples import BadSamples
 from zoo_trainer.batching.batches import Prepared
 from zoo_trainer.contract.split import Split
@@ -62,7 +62,7 @@ class Subject:
 
     def feeds(self, batches: int | None = None) -> Iterator[Feed]:
         """What the exported graph receives while the model runs on training samples."""
-        graph, run = graph_of(self.task, self.trained), inference_of(self.task)
+        graph, run = self.trained.graph_of(self.task), inference_of(self.task)
         drawn = islice(self._batches(), batches)
         calls = (call for batch in drawn for call in inputs_seen(self.task, graph, batch, run))
         count = 0
@@ -103,8 +103,7 @@ class Subject:
     def score_in_place_of_weights(self, measures: Measures) -> None:
         """The task's own weights are of no use afterwards."""
         path = Path(measures.output)
-        described = Trained(self.trained.resolved, [("", onnx_files.read_description(path, str(path)))])
-        stand_in(self.task, described, path)
+        stand_in(self.task, self.trained.resolved, onnx_files.read_description(path, str(path)), path)
         self._scored(measures)
 
     def _scored(self, measures: Measures) -> Measures:

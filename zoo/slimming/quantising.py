@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from zoo.extras import require
-from zoo.slimming.errors import CannotQuantise
-from zoo.slimming.rehearsal import first_line
+from zoo.base.extras import require
+from zoo.compression.dry_run import first_line
+from zoo.compression.errors import CannotQuantise
 from zoo_trainer.errors import ZooError
 
 Feed = Mapping[str, Any]  # arrays, by the name of the graph's input

@@ -9,19 +9,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from zoo import config, training
-from zoo.assembly import assemble, facts_of
-from zoo.data_places import open_sources
-from zoo.earlier_run import EarlierRun
+from zoo.base.extras import require
+from zoo.compression.errors import CannotQuantise, CannotTeach, Unsuited
+from zoo.config.resolving import read_config
+from zoo.datasets.assembly import assemble, facts_of
+from zoo.datasets.earlier_run import EarlierRun
+from zoo.datasets.opening import open_sources
 from zoo.exporting.writing import write_checked
-from zoo.extras import require
-from zoo.running import new_folder
-from zoo.scoring import model_facts
-from zoo.slimming.command import Request
-from zoo.slimming.errors import CannotQuantise, CannotTeach, Unsuited
+from zoo.inference.evaluation import model_facts
+from zoo.models.trained import find_trained, with_own_task
 from zoo.slimming.measuring import Measures, Subject, milliseconds_per_sample
 from zoo.slimming.quantising import quantise
-from zoo.trained import find_trained, with_own_task
+from zoo.slimming.request import Request
+from zoo.training.api import Run, train
+from zoo.training.running import new_folder
 from zoo_trainer.contract.events import Tracker
 from zoo_trainer.errors import Interrupted, ZooError
 from zoo_trainer.hardware.seeding import callers_randomness_kept
@@ -133,15 +134,11 @@ class _Slimming:
     def _default_teacher(self) -> str:
         """The model itself, as it was before pruning."""
         out, original = self._request.out, self._request.original
-        if (
-            out
-            and RunFolder(out).holds_run()
-            and not config.read_config(RunFolder(out).config)[1].get("teacher")
-        ):
+        if out and RunFolder(out).holds_run() and not read_config(RunFolder(out).config)[1].get("teacher"):
             return ""
         return original.main.name if len(original.loads) == 1 and original.main.model else ""
 
-    def _train(self, teacher: str, trackers: Sequence[Tracker]) -> training.Run:
+    def _train(self, teacher: str, trackers: Sequence[Tracker]) -> Run:
         request = self._request
         values = request.resolved.plain_values() | {"teacher": teacher}
         places = values.pop("data")
@@ -152,9 +149,7 @@ class _Slimming:
             else with_own_task(request.original).resolved.record
         )
         try:
-            return training.train(
-                model, data, out=request.out, resume=request.resume, trackers=trackers, **values
-            )
+            return train(model, data, out=request.out, resume=request.resume, trackers=trackers, **values)
         except Interrupted as stop:
             whole = (
                 "To finish all of the slimming, repeat the command with --resume and that folder as --out."

@@ -6,7 +6,9 @@ import sys
 
 import tomli_w
 
-from zoo import config, discovery, limits
+from zoo import limits
+from zoo.catalog import discovery
+from zoo.config.resolving import option_fields, resolve, restore
 from zoo.testing.trial import Trial
 from zoo.testing.verdicts import Fault
 from zoo_trainer.errors import listing
@@ -59,15 +61,15 @@ def check_options(trial: Trial) -> str:
     _ = trial.arguments
     for recipe in (None, *record.recipes):
         for finetune in (False, True):
-            resolved = config.resolve(trial.name, recipe=recipe, finetune=finetune)
+            resolved = resolve(trial.name, recipe=recipe, finetune=finetune)
             stored = limits.parse_toml(tomli_w.dumps(resolved.plain_values()), "config.toml")
-            restored = config.restore(trial.name, stored, "config.toml")
+            restored = restore(trial.name, stored, "config.toml")
             if lost := [key for key, value in resolved.values.items() if restored.values.get(key) != value]:
                 raise Fault(
                     f"{listing(lost)} of {f'the recipe {recipe}' if recipe else 'the defaults'} would change "
                     'in config.toml. TOML has no None: spell "off" as 0, "" or false.'
                 )
-    fields = config.option_fields(record)
+    fields = option_fields(record)
     if unknown := [name for name in (*record.inherits, record.family) if name and name not in fields]:
         raise Fault(f"The record's `inherits` or `family` names {listing(unknown)}, which is no option.")
     return listing(["defaults", *record.recipes], 10)

@@ -64,7 +64,7 @@ def zoo_check(request: pytest.FixtureRequest, zoo_conformance: "Conformance") ->
 @pytest.fixture
 def zoo_sample(zoo_model: str, tmp_path_factory: pytest.TempPathFactory) -> Path:
     """A fresh copy of the sample of `zoo_model`'s default data source, to pass as `data`."""
-    from zoo import discovery
+    from zoo.catalog import discovery
 
     record = discovery.find_model(zoo_model)
     source = discovery.import_target(discovery.find_data(record.data, beside=record))

@@ -2,8 +2,9 @@
 
 import torch
 
-from zoo import config, sources
-from zoo.building import build_task
+from zoo.config.resolving import restore
+from zoo.models import weight_sources
+from zoo.models.building import build_task
 from zoo.testing.trial import Trial
 from zoo.testing.verdicts import Fault, NotApplicable
 from zoo_trainer.contract.task import Head
@@ -33,8 +34,8 @@ def check_head(trial: Trial) -> str:
     if not grown:
         raise NotApplicable("no layer depends on labels")
 
-    weights = trial.task_class.interpret(sources.fetch_weights(str(trial.training.folder.model)))
-    resolved = config.restore(trial.name, weights.options, weights.name)
+    weights = trial.task_class.interpret(weight_sources.fetch_weights(str(trial.training.folder.model)))
+    resolved = restore(trial.name, weights.options, weights.name)
     task = build_task(resolved, trained.facts | grown, training=False)
     old, new = weights.tensors, model_part(task, task.state_dict())
     resized = [name for name in new if name not in old or old[name].shape != new[name].shape]

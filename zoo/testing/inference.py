@@ -13,7 +13,7 @@ from torch import Tensor
 
 import zoo
 from zoo.testing.compare import differences
-from zoo.testing.trial import Trial
+from zoo.testing.trial import Trial, owned_by
 from zoo.testing.verdicts import Fault, explain
 from zoo_trainer.batching.batches import Prepared, read_in_order
 from zoo_trainer.contract.task import Task
@@ -75,6 +75,7 @@ def _evaluate(trial: Trial, task: Task) -> Any:
     return task.evaluate(batch)
 
 
+@owned_by("predict")
 def predictions_of_run(trial: Trial) -> Predictions:
     predictions = _predict(trial, _load(trial, trial.training.folder.model))
     if not predictions.records:
@@ -96,12 +97,12 @@ def predictions_of_run(trial: Trial) -> Predictions:
 
 
 def check_predict(trial: Trial) -> str:
-    return f"gives {listing(trial.predictions.records[0], 8)}"
+    return f"gives {listing(predictions_of_run(trial).records[0], 8)}"
 
 
 def _stored_and_trained_differ(trial: Trial, kind: str, weights: Mapping[str, Tensor]) -> list[str]:
     """Compares a model loaded from a file of these weights with the trained task, once it holds them."""
-    training, stored = trial.training, trial.predictions
+    training, stored = trial.training, predictions_of_run(trial)
     metadata = read_metadata(training.folder.model)
     if metadata["weights"] != kind:
         file = trial.new_folder(kind) / "model.safetensors"

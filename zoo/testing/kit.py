@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 from unittest import mock
 
-from zoo import discovery
+from zoo.catalog import discovery
 from zoo.testing.verdicts import Blocked, NotApplicable, explain
 from zoo_trainer.errors import ZooError
 

@@ -1,40 +1,12 @@
 """The checks of a data source's sample, and of its way to loader processes."""
 
-import json
 import pickle
 from pathlib import Path
 
-from zoo.assembly import Assembly, assemble, open_sources
-from zoo.config import Resolved
-from zoo.data import DataSource
 from zoo.testing.compare import differences
 from zoo.testing.trial import Trial
 from zoo.testing.verdicts import Fault, explain
 from zoo_trainer.errors import listing
-
-
-def written_sample(source: type[DataSource], folder: Path) -> Path:
-    path = source.sample(folder)
-    if not isinstance(path, Path) or not path.exists() or not path.is_relative_to(folder):
-        raise Fault(
-            f"{source.__name__}.sample returned {path!r}. Return the Path of what it wrote in `folder`."
-        )
-    if not source.recognises(path):
-        raise Fault(f"{source.__name__}.recognises does not know its own sample. Make the two agree.")
-    return path
-
-
-def assembled_sample(resolved: Resolved) -> Assembly:
-    assembly = assemble(resolved, open_sources(resolved))
-    if "train" not in assembly.splits:
-        raise Fault("The sample has no training samples. Return a `train` split from `splits`.")
-    try:
-        plain = json.loads(json.dumps(assembly.facts)) == assembly.facts
-    except TypeError:
-        plain = False
-    if not plain:
-        raise Fault("The facts change when stored as JSON. Use lists, not tuples or sets, and text as keys.")
-    return assembly
 
 
 def _contents(folder: Path) -> dict[Path, bytes]:

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 import zoo
-from zoo import building, config, launcher
+from zoo.config.resolving import Resolved, find
+from zoo.processes import launcher
 from zoo.testing.compare import differences
 from zoo.testing.trial import Trial, checkpoints_only
 from zoo.testing.verdicts import Fault
@@ -47,8 +48,8 @@ def check_ranks(trial: Trial) -> str:
 
 
 def _train(model: str, sample: Any, out: Any, arguments: dict[str, Any]) -> zoo.Run:
-    name, record, _ = config.find(model)
-    task_class = building.task_class(config.Resolved(name, record, {}, {}))
+    name, record, _ = find(model)
+    task_class = Resolved(name, record, {}, {}).task_class
     with _Lockstep().on(task_class), checkpoints_only(lambda step: False):
         return zoo.train(model, sample, out=out, **arguments)
 

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -11,10 +12,13 @@ from typing import Any, TypeVar
 from unittest import mock
 
 import zoo
-from zoo import building, config, discovery
-from zoo.data import DataSource
-from zoo.records import Model
-from zoo.testing.verdicts import Blocked
+from zoo.catalog import discovery
+from zoo.config.resolving import Resolved, resolve
+from zoo.contract.data_source import DataSource
+from zoo.contract.records import Model
+from zoo.datasets.assembly import Assembly, assemble
+from zoo.datasets.opening import open_sources
+from zoo.testing.verdicts import Blocked, Fault
 from zoo.testing.watch import Recording, declared_state, plain_attributes, weights_of
 from zoo_trainer.contract.events import StepInfo, Tracker
 from zoo_trainer.contract.task import Task
@@ -45,7 +49,7 @@ _ALWAYS = {
 }
 
 
-def _owned_by(check: str) -> Callable[[Callable[["Trial"], T]], Callable[["Trial"], T]]:
+def owned_by(check: str) -> Callable[[Callable[["Trial"], T]], Callable[["Trial"], T]]:
     """Do a piece of work once. If it fails, `check` reports that, and others that need it are blocked."""
 
     def decorate(work: Callable[["Trial"], T]) -> Callable[["Trial"], T]:
@@ -75,7 +79,7 @@ class Trial:
         self.ema_error: Exception | None = None  # if the model trains only without the average
 
     @property
-    @_owned_by("record")
+    @owned_by("record")
     def record(self) -> Model:
         return discovery.find_model(self.model)
 
@@ -87,27 +91,27 @@ class Trial:
         return f"{self.model}/{member}" if member and "/" not in self.model else self.model
 
     @property
-    @_owned_by("options")
+    @owned_by("options")
     def arguments(self) -> dict[str, Any]:
         """For `zoo.train`."""
         record = self.record
         stated = {key: value for key, value in record.check.items() if key != record.family}
         options = _UNLESS_STATED | ({"steps": 0} if "epochs" in stated else {}) | stated | _ALWAYS
         recipe = "quick" if "quick" in record.recipes else None
-        config.resolve(self.name, recipe=recipe, options=options)
+        resolve(self.name, recipe=recipe, options=options)
         return {"recipe": recipe, **options}
 
-    def resolve(self) -> config.Resolved:
+    def resolve(self) -> Resolved:
         options = self.arguments | {"data": str(self.sample)}
-        return config.resolve(self.name, recipe=options.pop("recipe"), options=options)
+        return resolve(self.name, recipe=options.pop("recipe"), options=options)
 
     @property
-    @_owned_by("record")
+    @owned_by("record")
     def task_class(self) -> type[Task]:
-        return building.task_class(config.Resolved(self.model, self.record, {}, {}))
+        return Resolved(self.model, self.record, {}, {}).task_class
 
     @property
-    @_owned_by("record")
+    @owned_by("record")
     def source_class(self) -> type[DataSource]:
         return discovery.import_target(discovery.find_data(self.record.data, beside=self.record))
 
@@ -118,21 +122,17 @@ class Trial:
         return folder
 
     @property
-    @_owned_by("sample")
+    @owned_by("sample")
     def sample(self) -> Path:
-        from zoo.testing.loading import written_sample
-
-        return written_sample(self.source_class, self.new_folder("sample"))
+        return _written_sample(self.source_class, self.new_folder("sample"))
 
     @property
-    @_owned_by("sample")
-    def assembly(self) -> Any:
-        from zoo.testing.loading import assembled_sample
-
-        return assembled_sample(self.resolve())
+    @owned_by("sample")
+    def assembly(self) -> Assembly:
+        return _assembled_sample(self.resolve())
 
     @property
-    @_owned_by("loss")
+    @owned_by("loss")
     def training(self) -> "Training":
         _ = self.assembly
         try:
@@ -143,13 +143,6 @@ class Trial:
             training = Training(self, ema=False)
             self.ema_error = error
             return training
-
-    @property
-    @_owned_by("predict")
-    def predictions(self) -> Any:
-        from zoo.testing.inference import predictions_of_run
-
-        return predictions_of_run(self)
 
 
 class Training(Tracker):
@@ -207,3 +200,27 @@ def _share(source: str, target: str) -> None:
             os.link(source, target)
             return
     shutil.copy2(source, target)
+
+
+def _written_sample(source: type[DataSource], folder: Path) -> Path:
+    path = source.sample(folder)
+    if not isinstance(path, Path) or not path.exists() or not path.is_relative_to(folder):
+        raise Fault(
+            f"{source.__name__}.sample returned {path!r}. Return the Path of what it wrote in `folder`."
+        )
+    if not source.recognises(path):
+        raise Fault(f"{source.__name__}.recognises does not know its own sample. Make the two agree.")
+    return path
+
+
+def _assembled_sample(resolved: Resolved) -> Assembly:
+    assembly = assemble(resolved, open_sources(resolved))
+    if "train" not in assembly.splits:
+        raise Fault("The sample has no training samples. Return a `train` split from `splits`.")
+    try:
+        plain = json.loads(json.dumps(assembly.facts)) == assembly.facts
+    except TypeError:
+        plain = False
+    if not plain:
+        raise Fault("The facts change when stored as JSON. Use lists, not tuples or sets, and text as keys.")
+    return assembly

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from zoo.extras import require
+from zoo.base.extras import require
 from zoo_trainer.errors import SampleError, ZooError
 
 SUFFIXES = (

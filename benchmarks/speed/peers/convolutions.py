@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
-from zoo.allocator import keep_freed_memory
+from zoo.base.allocator import keep_freed_memory
 
 # (channels, stride from the image, kernel): ResNet's own 3 x 3 layers, a wider one, and a plain product.
 _SHAPES = [(64, 4, 3), (128, 8, 3), (256, 16, 3), (512, 32, 3), (256, 8, 3), (1024, 16, 1)]

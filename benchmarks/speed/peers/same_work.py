@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.datasets import ImageFolder
 
 import zoo
-from zoo.allocator import keep_freed_memory
+from zoo.base.allocator import keep_freed_memory
 
 
 class Prepared(Dataset[Any]):

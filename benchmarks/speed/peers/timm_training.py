@@ -15,7 +15,7 @@ from torch import nn
 from torchvision.datasets import ImageFolder
 
 from benchmarks.speed.peers.records import Records, flags
-from zoo.allocator import keep_freed_memory
+from zoo.base.allocator import keep_freed_memory
 
 
 @dataclass(frozen=True)

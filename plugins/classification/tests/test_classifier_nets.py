@@ -12,8 +12,8 @@ from torch import nn
 from torch.nn import functional as F
 
 from zoo import Weights, ZooError
-from zoo.discovery import find_model
-from zoo.sources import identify
+from zoo.catalog.discovery import find_model
+from zoo.models.weight_sources import identify
 from zoo_classification.options import ClassifierOptions
 from zoo_classification.task import Classifier
 from zoo_classification.transforms import Preparation, mix

@@ -12,8 +12,8 @@ import torch
 from striped_images import striped, write_classes
 
 import zoo
-from zoo.building import build_task
-from zoo.config import resolve
+from zoo.config.resolving import resolve
+from zoo.models.building import build_task
 from zoo_trainer.optimizing.optimizers import Optimizer
 from zoo_trainer.timeline import Timeline
 

@@ -9,8 +9,8 @@ from PIL import Image
 from torchmetrics.functional import classification as oracle
 
 import zoo
-from zoo.building import build_task
-from zoo.config import resolve
+from zoo.config.resolving import resolve
+from zoo.models.building import build_task
 from zoo_segmentation.blending import blended_rows
 from zoo_segmentation.losses import pixel_losses
 from zoo_segmentation.nets.macunet import AsymmetricBlock

@@ -7,7 +7,7 @@ import torch
 from host_waits import NoHostWaits
 
 import zoo
-from zoo.config import resolve
+from zoo.config.resolving import resolve
 from zoo_speech import TACOTRON
 from zoo_speech.audio import Clip
 from zoo_speech.data.transcribed import TranscribedSpeech

@@ -7,7 +7,8 @@ import torch
 
 import zoo
 import zoo_video_sr
-from zoo import config, discovery
+from zoo.catalog import discovery
+from zoo.config.resolving import resolve
 from zoo_video_sr.clips import Pair
 from zoo_video_sr.data import made_up
 
@@ -19,7 +20,7 @@ def build():
     def make(name, recipe=None, **options):
         record = getattr(zoo_video_sr, name.upper().replace("-", "_"))
         settings = options if recipe else {**record.check, "start": "baseline", **options}
-        resolved = config.resolve(record, recipe=recipe or "quick", options=settings)
+        resolved = resolve(record, recipe=recipe or "quick", options=settings)
         torch.manual_seed(0)
         task = discovery.import_target(record)(resolved.options)
         task.criterion = dict(task.criteria())

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional as F
 
 import zoo
-from zoo import config
+from zoo.config.resolving import resolve
 from zoo_video_sr.colour import HDR, SDR, hdr_to_sdr, sdr_to_hdr, to_codes
 from zoo_video_sr.data import made_up
 from zoo_video_sr.jsi.discriminator import Discriminator
@@ -35,7 +35,7 @@ def test_the_published_generator(build, scale, branches, total):
 
 @torch.no_grad()
 def test_the_published_discriminator():
-    width = config.resolve("jsi-gan", recipe="paper").options.discriminator_width
+    width = resolve("jsi-gan", recipe="paper").options.discriminator_width
     with torch.device("meta"):
         assert count(Discriminator(width)) == 13_713_602
     narrow = Discriminator(2)

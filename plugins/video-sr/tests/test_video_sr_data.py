@@ -11,7 +11,9 @@ import torch
 from PIL import Image
 
 import zoo
-from zoo import assembly, config
+from zoo.config.resolving import resolve
+from zoo.datasets.assembly import assemble
+from zoo.datasets.opening import open_sources
 from zoo_video_sr.clips import Box, Clip, Pair
 from zoo_video_sr.data import made_up
 from zoo_video_sr.data.made_up import graded, scene, write_video
@@ -21,9 +23,9 @@ from zoo_video_sr.resample import BICUBIC, GAUSSIAN, trim
 
 def opened(model, path, **options):
     """The splits, with the automatic one made, and the source's notes."""
-    resolved = config.resolve(model, options={"data": [str(path)], **options})
-    sources = assembly.open_sources(resolved)
-    splits = assembly.assemble(resolved, sources).splits
+    resolved = resolve(model, options={"data": [str(path)], **options})
+    sources = open_sources(resolved)
+    splits = assemble(resolved, sources).splits
     samples = {name: [s.samples[i] for i in range(len(s.samples))] for name, s in splits.items()}
     return samples, " ".join(sources[0].notes())
 

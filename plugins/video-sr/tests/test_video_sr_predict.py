@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 import zoo
-from zoo import discovery
+from zoo.catalog import discovery
 from zoo.video import SUFFIXES, Video, VideoWriter
 from zoo_video_sr.colour import sdr_to_hdr
 from zoo_video_sr.data import made_up

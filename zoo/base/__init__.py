@@ -1,0 +1,1 @@
+"""What all of zoo may use, and that knows nothing of models."""

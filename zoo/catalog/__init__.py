@@ -1,0 +1,1 @@
+"""The models, data sources, losses and hooks that can be named."""

@@ -1,0 +1,1 @@
+"""Pruning and distillation, for any task."""

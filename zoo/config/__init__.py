@@ -1,0 +1,1 @@
+"""A command's options, checked without torch."""

@@ -1,0 +1,1 @@
+"""What a plugin gives zoo, beside its task."""

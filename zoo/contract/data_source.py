@@ -1,0 +1,89 @@
+"""The contract of a data source."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from zoo_trainer.contract.split import Split
+from zoo_trainer.errors import ZooError, listing
+
+if TYPE_CHECKING:
+    from zoo.contract.job import Job
+    from zoo.contract.records import Data
+    from zoo_trainer.contract.task import Facts
+
+
+class DataSource:
+    """Reads one layout of data. Its samples are raw: the task's `transform` prepares them."""
+
+    suffixes: ClassVar[Sequence[str]] = ()  # of the files that `predict` takes from a folder, in lower case
+    demo_summary: ClassVar[str] = "a tiny made-up sample"
+    record: "Data | None" = None  # set when the source is opened
+
+    def __init__(self, path: Path, options: Any) -> None:
+        self.path = path
+        self.options = options
+        self._ignored: dict[str, list[str]] = defaultdict(list)
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        """Whether `path`, which exists, looks like this layout. Keep it quick."""
+        raise NotImplementedError(f"{cls.__name__} needs a `recognises` method")
+
+    @classmethod
+    def sample(cls, folder: Path) -> Path:
+        """Write a tiny, learnable data set into the empty `folder`, the same each time. Return its path."""
+        raise NotImplementedError(f"{cls.__name__} needs a `sample` method")
+
+    @classmethod
+    def sample_inputs(cls, path: Path) -> list[Any]:
+        """What the conformance kit gives to `predict`, for the path that `sample` returned."""
+        from zoo.contract.inputs import files_in
+
+        folder = path if path.is_dir() else path.parent
+        return files_in(folder, cls.suffixes, quiet=True)[:2] if cls.suffixes else []
+
+    @classmethod
+    def demo(cls, folder: Path) -> Path:
+        """The data for a run with no `--data`; `demo_summary` tells the user what it is."""
+        return cls.sample(folder)
+
+    def facts(self) -> "Facts":
+        """What a model must know to be built, as JSON. A list of strings is a vocabulary.
+
+        A resume does not ask again, so `splits` must not rely on this call.
+        """
+        return {}
+
+    def splits(self, facts: "Facts") -> dict[str, Split]:
+        """The splits by name: `train`, `val`, `test`. Data that has none is one `train` split.
+
+        Number labels by `facts`, not by this source's own: they may come from a trained model, or join
+        several sources. Their `classes` include this source's.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs a `splits` method")
+
+    def ignore(self, reason: str, item: object) -> None:
+        """Count something that is left out or mended. The user sees each reason with its first items."""
+        self._ignored[reason].append(str(item))
+
+    def notes(self, limit: int = 3) -> list[str]:
+        return [f"{why}: {len(items):,} ({listing(items, limit)})" for why, items in self._ignored.items()]
+
+    # Prediction needs no data set, so these are class methods.
+
+    @classmethod
+    def read_input(cls, item: Any, job: "Job") -> Any:
+        """The raw sample, without a label, for a `Path`, a `Text` or an object passed from Python."""
+        raise ZooError(f"The data source {cls.__name__} has no `read_input` method, so it cannot predict.")
+
+    @classmethod
+    def write_output(cls, output: Any, item: Any, job: "Job") -> dict[str, Any]:
+        """The JSON fields for one of `Task.predict`'s outputs. Write files to `job.output_path(...)`."""
+        return {"prediction": output.tolist() if hasattr(output, "tolist") else output}
+
+    @classmethod
+    def predict(cls, items: Sequence[Any], job: "Job") -> Iterator[dict[str, Any]]:
+        """One record an input. Override it to stream, where an input is many samples or has many records."""
+        return job.predict_each(items, cls.read_input, cls.write_output)

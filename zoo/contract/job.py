@@ -1,0 +1,109 @@
+"""One call of `predict`, as a data source sees it."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from zoo.contract.media import Text
+from zoo_trainer.contract.task import Task
+from zoo_trainer.errors import SampleError, ZooError
+from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.hardware.seeding import seed_globals
+from zoo_trainer.speed.folding import folded_norms
+
+
+class Job:
+    """The model, its settings and the output folder. Data sources run under `no_grad`, in eval mode."""
+
+    def __init__(
+        self, task: Task, placement: Placement, data_options: Any, out: Path | None, items: Sequence[Any]
+    ) -> None:
+        self.task = task
+        self.options = task.options
+        self.facts = task.facts
+        self.data_options = data_options
+        self.out = out  # None without --out
+        self.batch_size: int = task.options.inference_batch_size
+        self._placement = placement
+        self._transform = task.transform(training=False)
+        self._many = len(items) > self.batch_size  # for one batch, folding costs more than it saves
+        self._folded: AbstractContextManager[Any] | None = None
+        self._taken = {item.resolve() for item in items if isinstance(item, Path)}
+
+    def run(self, samples: Sequence[Any]) -> list[Any]:
+        """`Task.predict`'s output for each raw sample, in one batch."""
+        return self._forward([self._transform(sample) for sample in samples])
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """The run's precision, for a source that streams through the task's own methods."""
+        return self._placement.autocast()
+
+    def predict_each(
+        self,
+        items: Sequence[Any],
+        read: Callable[[Any, "Job"], Any],
+        write: Callable[[Any, Any, "Job"], dict[str, Any]],
+    ) -> Iterator[dict[str, Any]]:
+        """Predict in batches where each input is one sample. An unreadable input gets an `error` record."""
+        for start in range(0, len(items), self.batch_size):
+            batch = items[start : start + self.batch_size]
+            prepared = [self._prepare(item, read) for item in batch]
+            readable = [sample for sample in prepared if not isinstance(sample, SampleError)]
+            outputs = iter(self._forward(readable) if readable else ())
+            for item, sample in zip(batch, prepared, strict=True):
+                if isinstance(sample, SampleError):
+                    yield self.record(item, error=str(sample))
+                else:
+                    yield self.record(item, **write(next(outputs), item, self))
+
+    @staticmethod
+    def record(item: Any, **fields: Any) -> dict[str, Any]:
+        """A result. One with an `error` field makes the command fail, after the other inputs."""
+        return {"input": str(item) if isinstance(item, Path | str) else type(item).__name__, **fields}
+
+    def output_path(self, item: Any, suffix: str) -> Path:
+        """A path in the output folder, named after the input. It is never an input's or another output's."""
+        folder = self.out or Path("predictions")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ZooError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
+        if isinstance(item, Path):
+            stem = item.stem
+        else:
+            stem = re.sub(r"\W+", "-", item[:40]).strip("-").lower() if isinstance(item, Text) else ""
+        stem = stem or "output"
+        path, copy = folder / f"{stem}{suffix}", 1
+        while path.resolve() in self._taken:
+            copy += 1
+            path = folder / f"{stem}-{copy}{suffix}"
+        self._taken.add(path.resolve())
+        return path
+
+    def _prepare(self, item: Any, read: Callable[[Any, "Job"], Any]) -> Any:
+        seed_globals(self.options.seed)
+        try:
+            return self._transform(read(item, self))
+        except SampleError as error:
+            return error
+
+    def _forward(self, prepared: list[Any]) -> list[Any]:
+        if self._many and self._folded is None:
+            self._folded = folded_norms(self.task, lambda: self._predict(prepared[:1]))
+        outputs = self._predict(prepared)
+        if len(outputs) != len(prepared):
+            raise ZooError(
+                f"{type(self.task).__name__}.predict gave {len(outputs)} outputs for {len(prepared)} "
+                "samples. Return a list, or a tensor whose first dimension is the batch."
+            )
+        return list(self._placement.fetch(outputs.detach() if torch.is_tensor(outputs) else outputs))
+
+    def _predict(self, prepared: list[Any]) -> Any:
+        batch = self._placement.move(self.task.collate(prepared))
+        seed_globals(self.options.seed, self._placement.device)
+        with self._placement.autocast(), self._folded or nullcontext():
+            return self.task.predict(batch)

@@ -1,0 +1,1 @@
+"""From `--data` to facts and splits."""

@@ -1,0 +1,130 @@
+"""ONNX files: writing them, reading what they say, and running them."""
+
+import json
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zoo import limits
+from zoo.base.extras import require
+from zoo_trainer.contract.weights import Weights
+from zoo_trainer.errors import ZooError
+from zoo_trainer.storage.files import check_version
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from zoo_trainer.contract.graph import Graph
+
+OPSET = 20
+_WORDS = ("producer", "model", "data_source", "weights")  # the other entries are JSON
+_ONLY_FATAL = 4
+
+
+def write(
+    module: "nn.Module", graph: "Graph", inputs: Sequence["Tensor"], metadata: Mapping[str, Any], path: Path
+) -> None:
+    import torch
+    from onnxscript import ir
+
+    from zoo.graphs.sizes import dimension_name, free_axes
+    from zoo.graphs.tracing import trace
+
+    program = torch.onnx.export(
+        trace(module, graph, inputs),
+        dynamo=True,
+        input_names=list(graph.inputs),
+        output_names=list(graph.outputs),
+        opset_version=OPSET,
+        custom_translation_table={operator.le: _at_most},
+        optimize=False,
+        verbose=False,
+    )
+    assert program is not None
+    with suppress(Exception):  # it fails on a split of a free dimension, and the graph is right without it
+        program.optimize()
+    model = program.model
+    names: dict[str, str] = {}
+    for value, axes in zip(model.graph.inputs, free_axes(graph).values(), strict=True):
+        assert value.shape is not None
+        for dim, axis in axes.items():
+            if isinstance(value.shape[dim], int):
+                raise ValueError(f"the model fixes the {axis.name} of `{value.name}`")
+            names.setdefault(str(value.shape[dim]), dimension_name(axis))
+    values = [*model.graph.inputs]
+    for node in ir.traversal.RecursiveGraphIterator(model.graph):
+        node.metadata_props.clear()  # stack traces, with paths on the user's machine
+        values += node.outputs
+    for value in values:
+        if value.shape is not None:
+            value.shape = ir.Shape([names.get(str(size), size) for size in value.shape])
+    model.graph.metadata_props.clear()
+    model.metadata_props.update(
+        {key: value if key in _WORDS else json.dumps(value) for key, value in metadata.items()}
+    )
+    program.save(path)
+
+
+def _at_most(size: Any, bound: Any) -> Any:
+    """The tracer's bound on a sum of counts, such as those of boxes, can be too large for ONNX's integers."""
+    from onnxscript import opset20
+
+    limit: Any = min(bound, 2**63 - 1) if isinstance(bound, int) else bound
+    return opset20.LessOrEqual(size, limit)
+
+
+def session(path: Path) -> Any:
+    import torch
+
+    runtime = require("onnxruntime", "export", "Running an ONNX file")
+    options = runtime.SessionOptions()
+    options.log_severity_level = _ONLY_FATAL  # errors are raised as well as logged
+    options.intra_op_num_threads = torch.get_num_threads()
+    # Waiting threads would spin on the cores that read the next batch.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+
+def runner(path: Path) -> Callable[..., Any]:
+    """The file as a function of tensors."""
+    import torch
+
+    opened = session(path)
+    names = [each.name for each in opened.get_inputs()]
+
+    def run(*inputs: torch.Tensor) -> Any:
+        feed = {
+            name: each.detach().cpu().contiguous().numpy() for name, each in zip(names, inputs, strict=True)
+        }
+        outputs = [torch.from_numpy(each).to(inputs[0].device) for each in opened.run(None, feed)]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    return run
+
+
+def read_description(path: Path, name: str) -> Weights:
+    """What a file of ours says, as weights without tensors."""
+    onnx = require("onnx", "export", "Reading an ONNX file")
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except Exception as error:  # protobuf has its own kinds
+        raise ZooError(f"{name} is damaged, or not an ONNX file ({error}). Export it again.") from error
+    entries = {entry.key: entry.value for entry in model.metadata_props}
+    if entries.get("producer") != "zoo":
+        raise ZooError(
+            f"{name} does not say which model it is, or how to prepare its inputs. zoo runs the ONNX files "
+            "that `zoo export` and `zoo slim` write."
+        )
+    check_version(limits.parse_json(entries.get("format_version", "0"), name), path)
+    said = {
+        key: limits.parse_json(entries[key], f"{name}, entry '{key}'")
+        for key in ("options", "facts", "graph", "versions", "split", "buffers")
+        if key in entries
+    }
+    tables = [said.get(key) for key in ("options", "facts", "graph", "versions")]
+    if not entries.get("model") or not all(isinstance(table, dict) for table in tables):
+        raise ZooError(f"{name} has lost a part of its metadata. Export it again.")
+    said["data_source"] = entries.get("data_source", "")
+    return Weights(name, {}, entries["model"], said.pop("options"), said.pop("facts"), said)

@@ -1,0 +1,1 @@
+"""`zoo predict` and `zoo eval`."""

@@ -1,0 +1,248 @@
+"""What is installed, and what a model, a run or a file of weights holds."""
+
+import fnmatch
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from zoo.catalog import discovery
+from zoo.config.resolving import data_records, option_fields, resolve
+from zoo.config.values import choices, type_name
+from zoo.contract.options import Options
+from zoo.contract.records import Model
+from zoo.registry import index as registry
+from zoo_trainer.errors import ZooError
+
+_RUN_FILES = ("summary.json", "config.toml")
+_WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".ckpt", ".bin")
+
+
+def list_models(pattern: str = "") -> list[dict[str, Any]]:
+    """Installed models, faulty ones too, then those that only a registry knows.
+
+    `pattern` is a part of a model's or a plugin's name, or a glob. Where two packages use one name, each
+    model is listed as `package:name`.
+    """
+    entries = discovery.entries("zoo.models")
+    uses = Counter(entry.name for entry in entries)
+    models = [
+        {
+            "name": entry.name if uses[entry.name] == 1 else entry.qualified_name,
+            "plugin": entry.package,
+            "installed": True,
+            "summary": entry.record.summary if entry.record else "",
+            "family": bool(entry.record and entry.record.family),
+            "error": entry.error,
+            "install": "",
+        }
+        for entry in sorted(entries, key=lambda entry: (entry.package, _natural(entry.name)))
+        if _matches(pattern, entry.name, entry.package)
+    ]
+    present = {(discovery.canonical(entry.package), entry.name) for entry in entries}
+    for plugin in registry.plugins():
+        absent = [name for name in plugin.models if (discovery.canonical(plugin.name), name) not in present]
+        if absent := [name for name in absent if _matches(pattern, name, plugin.name)]:
+            shared = {"plugin": plugin.name, "installed": False, "summary": plugin.summary, "family": False}
+            command = registry.install_command(plugin)
+            models += [{"name": name, **shared, "error": "", "install": command} for name in absent]
+    return models
+
+
+def list_plugins() -> list[dict[str, Any]]:
+    """Each package with its entries by kind, its faults and its clashes; then those not installed."""
+    plugins: dict[str, dict[str, Any]] = {}
+    for group in discovery.GROUPS:
+        by_name: dict[str, list[discovery.Entry]] = {}
+        for entry in discovery.entries(group):
+            by_name.setdefault(entry.name, []).append(entry)
+        for name in sorted(by_name, key=_natural):
+            for entry in by_name[name]:
+                plugin = plugins.setdefault(
+                    discovery.canonical(entry.package), _plugin(entry.package, entry.version)
+                )
+                if entry.error:
+                    plugin["errors"].append({"group": group, "name": name, "error": entry.error})
+                else:
+                    plugin[group.removeprefix("zoo.")].append(name)
+                others = (other.package for other in by_name[name] if other is not entry)
+                plugin["clashes"] += [{"group": group, "name": name, "with": other} for other in others]
+    absent = [
+        _plugin(known.name, "")
+        | {"installed": False, "models": known.models, "install": registry.install_command(known)}
+        for known in registry.plugins()
+        if discovery.canonical(known.name) not in plugins
+    ]
+    return [plugins[name] for name in sorted(plugins)] + absent
+
+
+def info(target: str | os.PathLike[str], *, settings: Sequence[str] = (), depth: int = 1) -> dict[str, Any]:
+    """Describe a model, a run folder or a file of weights; `kind` in the result says which it was.
+
+    `network` has its parameters, its cost, and `depth` levels of its layers. With 0 no net is built.
+    """
+    about = stated_info(target, settings)
+    return about | {"network": network_info(about, settings, depth)}
+
+
+def network_info(about: Mapping[str, Any], settings: Sequence[str], depth: int) -> dict[str, Any] | None:
+    """Of what `stated_info` found. None where no one net is meant, as by a family's name."""
+    is_model = about["kind"] == "model"
+    if depth < 1 or (about["name"].endswith("/NAME") if is_model else not about["model"]):
+        return None
+    from zoo.inspection.network import describe_network
+
+    return describe_network(about["name" if is_model else "path"], is_model, settings, depth)
+
+
+def stated_info(target: str | os.PathLike[str], settings: Sequence[str]) -> dict[str, Any]:
+    """What records and files say, which for a model or a run needs no torch."""
+    name, path = os.fspath(target), Path(os.path.expanduser(target))
+    if any(os.path.isfile(path / file) for file in _RUN_FILES):
+        about = run_info(path)
+        if settings:
+            resolve(about["model"], settings=settings)
+        return about
+    # A folder may have a model's name: `zoo plugin new okapi` makes one.
+    installed = any(entry.name == name for entry in discovery.entries("zoo.models"))
+    if os.path.exists(path) and not installed:
+        return file_info(path, settings)
+    nested = path.parent.name and os.path.isdir(path.parent)
+    if not installed and (
+        nested or path.is_absolute() or name.startswith(".") or path.suffix in _WEIGHT_SUFFIXES
+    ):
+        raise ZooError(f"There is no run or file at {name}. Check the path.")
+    return model_info(name, settings=settings)
+
+
+def model_info(name: str, *, settings: Sequence[str] = (), finetune: bool = False) -> dict[str, Any]:
+    entry = discovery.find_entry("zoo.models", name)
+    record: Model = entry.record
+    # A family's own name stands for no member, so any will do to resolve the rest.
+    bare = bool(record.family) and "/" not in name
+    values = resolve(f"{name}/NAME" if bare else name, settings=settings, finetune=finetune).values
+    own = set(record.options.__struct_fields__)
+    options = [
+        _option(
+            field, values, "common" if key in Options.__struct_fields__ else "model" if key in own else "data"
+        )
+        for key, field in option_fields(record).items()
+    ]
+    return {
+        "kind": "model",
+        "name": f"{name}/NAME" if bare else name,
+        "plugin": entry.package,
+        "version": entry.version,
+        "summary": record.summary,
+        "data_sources": [{"name": data.name, "summary": data.summary} for data in data_records(record)],
+        "recipes": {recipe: dict(changes) for recipe, changes in record.recipes.items()},
+        "weights": [msgspec.to_builtins(item) for item in registry.weights() if item.model == record.name],
+        "options": options,
+    }
+
+
+def takes_files(model: str) -> bool:
+    """Whether the model's own data source predicts on files, and not on text alone. This imports it."""
+    record = discovery.find_model(model)
+    return not record.data or bool(
+        discovery.import_target(discovery.find_data(record.data, beside=record)).suffixes
+    )
+
+
+def common_options() -> list[dict[str, Any]]:
+    """The options that every model has."""
+    defaults = msgspec.to_builtins(Options())
+    return [_option(field, defaults, "common") for field in msgspec.structs.fields(Options)]
+
+
+def run_info(folder: Path) -> dict[str, Any]:
+    from zoo import limits
+    from zoo_trainer.storage.files import FORMAT_VERSION, check_version
+
+    summary_file, config_file = (folder / name for name in _RUN_FILES)
+    summary = limits.read_json(summary_file) if summary_file.exists() else {}
+    options = limits.read_toml(config_file) if config_file.exists() else {}
+    model = (summary.get("model") or options.get("model")) if isinstance(summary, dict) else None
+    if not isinstance(model, str):
+        raise ZooError(f"{folder} is not a run folder: neither {' nor '.join(_RUN_FILES)} names a model.")
+    check_version(summary.get("format_version", FORMAT_VERSION), summary_file)
+    options = {name: value for name, value in options.items() if name not in ("model", "format_version")}
+    return {
+        "status": "not started",
+        "step": 0,
+        **summary,
+        "kind": "run",
+        "path": str(folder),
+        "model": model,
+        "options": options,
+        "changed": _changed(model, options),
+    }
+
+
+def file_info(path: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
+    from zoo.models import weight_sources
+
+    if path.suffix.lower() in (".onnx", ".pt2"):
+        raise ZooError(f"{path} is an exported graph. Give the run or the model file that it came from.")
+    given = dict(setting.partition("=")[::2] for setting in settings)
+    if unknown := sorted(given.keys() - {"load_key", "trust_pickle"}):
+        raise ZooError(f"Only load_key and trust_pickle can be set for a file, not {unknown[0]}.")
+    trusted = given.get("trust_pickle", "").lower() == "true"
+    weights = weight_sources.fetch_weights(path, key=given.get("load_key", ""), trust_pickle=trusted)
+    stored: dict[str, Any] = {
+        key: weights.config[key] for key in ("step", "weights") if weights.model and key in weights.config
+    }
+    return {
+        "kind": "file",
+        "path": str(path),
+        "model": weight_sources.identify(weights),
+        "tensors": len(weights.tensors),
+        "values": sum(tensor.numel() for tensor in weights.tensors.values()),
+        **stored,
+        "facts": weights.facts,
+        "options": weights.options,
+        "changed": _changed(weights.model, weights.options) if weights.model else [],
+    }
+
+
+def _changed(model: str, options: Mapping[str, Any]) -> list[str]:
+    """The options that differ from the model's defaults; all of them where its plugin is missing."""
+    try:
+        defaults = resolve(model).plain_values()
+    except ZooError:
+        defaults = {}
+    return [name for name, value in options.items() if value != defaults.get(name)]
+
+
+def _option(field: msgspec.structs.FieldInfo, values: Mapping[str, Any], section: str) -> dict[str, Any]:
+    kind = inspect.type_info(field.type)
+    schema = (kind.extra_json_schema or {}) if isinstance(kind, inspect.Metadata) else {}
+    default = field.default_factory() if callable(field.default_factory) else field.default
+    return {
+        "name": field.name,
+        "section": section,
+        "type": type_name(kind),
+        "choices": choices(kind),
+        "default": msgspec.to_builtins(values.get(field.name, None if field.required else default)),
+        "description": schema.get("description", ""),
+    }
+
+
+def _plugin(name: str, version: str) -> dict[str, Any]:
+    lists = [*(group.removeprefix("zoo.") for group in discovery.GROUPS), "errors", "clashes"]
+    return {"name": name, "version": version, "installed": True, **{key: [] for key in lists}, "install": ""}
+
+
+def _matches(pattern: str, *names: str) -> bool:
+    glob = pattern.lower() if set(pattern) & set("*?[") else f"*{pattern.lower()}*"
+    return any(fnmatch.fnmatchcase(name.lower(), glob) for name in names)
+
+
+def _natural(name: str) -> str:
+    """Sorts resnet50 before resnet101."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)

@@ -1,0 +1,1 @@
+"""From options and weights to a task that is ready to run."""

@@ -1,0 +1,208 @@
+"""A model with its weights, as `predict` and `eval` name it."""
+
+import copy
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zoo.catalog import discovery
+from zoo.catalog.unpackaged import PREFIX
+from zoo.config.resolving import Resolved, loading_options, resolve, restore
+from zoo.models.weight_sources import identified
+from zoo_trainer.contract.weights import Weights
+from zoo_trainer.errors import ZooError, listing
+from zoo_trainer.storage.files import is_ours, read_metadata
+from zoo_trainer.storage.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from zoo_trainer.contract.graph import Graph
+    from zoo_trainer.contract.task import Facts, Task
+    from zoo_trainer.hardware.devices import Placement
+
+log = logging.getLogger("zoo")
+
+# Of the stored options, these described one training launch and not the model.
+_NOT_CARRIED = {"device", "devices", "workers", "precision", "hooks", "data", "data_source", "data_weights"}
+_NOT_CARRIED |= {
+    "load",
+    "load_key",
+    "load_rename",
+    "load_include",
+    "load_exclude",
+    "load_strict",
+    "trust_pickle",
+}
+
+
+@dataclass
+class Trained:
+    resolved: Resolved
+    loads: list[tuple[str, Weights]]
+    run: RunFolder | None = None  # if the weights are a run's, which knows its data
+    onnx: Path | None = None  # if an exported graph stands in for the weights
+
+    @property
+    def main(self) -> Weights:
+        """The weights that say what the model's outputs mean."""
+        return next((weights for part, weights in reversed(self.loads) if not part), Weights("", {}))
+
+    @property
+    def data_source(self) -> str:
+        return self.main.config.get("data_source", "") if self.main.model else ""
+
+    def build(self, placement: "Placement", facts: "Facts | None" = None) -> "Task":
+        from zoo.models.building import build_task
+
+        facts = self.main.facts if facts is None else facts
+        try:
+            task = build_task((with_own_task(self) if self.onnx else self).resolved, facts, training=False)
+        except KeyError as error:
+            if self.main.model:
+                raise
+            raise ZooError(
+                f"{self.resolved.name} needs to know its {error}, and these weights do not say. "
+                "Fine-tune them on data first, with `zoo finetune`."
+            ) from error
+        if self.onnx:
+            from zoo.graphs.standing_in import stand_in
+
+            stand_in(task, self.resolved, self.main, self.onnx)
+        else:
+            self._load(task)
+        placement.place(task)
+        for criterion in task.criterion.values():
+            if hasattr(criterion, "to"):
+                criterion.to(placement.device)
+        return task.eval()
+
+    def graph_of(self, task: "Task") -> "Graph":
+        from zoo.graphs.examples import example_batches
+        from zoo.graphs.graphs import graph_of
+
+        return graph_of(task, self.resolved.name, example_batches(task, self.resolved, self.main, self.run))
+
+    def _load(self, task: "Task") -> None:
+        from zoo.models.loading import load_into
+        from zoo_trainer.optimizing.ema import model_part
+
+        named = [
+            (part, replace(weights, facts=task.facts) if weights is self.main else weights)
+            for part, weights in self.loads
+        ]
+        reports = load_into(task, named)
+        if not self.main.model:
+            log.info("\n".join(report.table() for report in reports))
+        untouched = set.intersection(*(set(report.untouched) for report in reports))
+        random = [name for name in model_part(task, dict(task.named_parameters())) if name in untouched]
+        if random and task.options.load_strict:
+            raise ZooError(
+                f"The weights leave parts of {self.resolved.name} untrained ({listing(random, 3)}), so its "
+                "outputs would be noise. Train them first, with `zoo finetune`."
+            )
+
+
+def with_own_task(trained: Trained) -> Trained:
+    """Where the model is a user's object and not a class, building would load into it and change it."""
+    record = trained.resolved.record
+    if isinstance(record.target, str | type):
+        return trained
+    record = replace(record, target=copy.deepcopy(record.target))
+    return replace(trained, resolved=replace(trained.resolved, record=record))
+
+
+def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any]) -> Trained:
+    """`target` is a source of weights, or a model whose weights are in the option `load`."""
+    early, model = loading_options(settings, options), target
+    if isinstance(target, str | os.PathLike) and _names_weights(os.fspath(target), bool(early.load)):
+        model, entries = None, [os.fspath(target), *early.load]
+        early = loading_options(settings, {**options, "load": entries})
+        _check_options_early(Path(target), settings, options)
+    else:
+        name = resolve(model, settings=settings, options=options).name
+        if not early.load:
+            raise ZooError(f"{name} has no weights yet. Give a run folder in its place, or add --load SRC.")
+
+    from zoo.models import loading
+
+    graph = _exported_graph(early.load)
+    loads = [("", graph)] if graph else loading.fetch_all(early)
+    model = identified(loads) if model is None else model
+    resolved = resolve(model, settings=settings, options=options)
+    if graph and graph.model != resolved.name:
+        raise ZooError(
+            f"{graph.name} is an export of {graph.model}, not of {resolved.name}. Name the file alone."
+        )
+    loads = loads if graph else loading.interpreted(resolved, loads)
+    whole = loading.for_whole_model(loads)
+    if whole and whole[-1].model == resolved.name:
+        stored = {key: value for key, value in whole[-1].options.items() if key not in _NOT_CARRIED}
+        stored["losses"] = _installed(stored.get("losses", {}))
+        resolved = restore(model, stored, whole[-1].name, settings, options)
+    else:
+        resolved = resolve(model, settings=settings, options=options, weights=whole)
+    run = _run_of(whole[-1]) if whole and whole[-1].model else None
+    return Trained(resolved, loads, run, Path(graph.name).expanduser() if graph else None)
+
+
+def _exported_graph(entries: Sequence[str]) -> Weights | None:
+    for entry in entries:
+        path = Path(entry).expanduser()
+        if path.suffix.lower() == ".pt2" and path.is_file():
+            raise ZooError(
+                f"{entry} is a program for torch.export.load, which can run any code. Use the run that it "
+                "came from, or its ONNX or safetensors export."
+            )
+        if path.suffix.lower() == ".onnx" and path.is_file():
+            if len(entries) > 1:
+                raise ZooError(
+                    f"{entry} has its weights inside, so nothing more can be loaded. Name it alone."
+                )
+            from zoo.graphs.onnx_files import read_description
+
+            return read_description(path, entry)
+    return None
+
+
+def _run_of(weights: Weights) -> RunFolder | None:
+    path = Path(weights.name).expanduser()
+    run = RunFolder(path.parent if path.is_file() else path)
+    if path.is_file() and path not in (run.model, run.last):  # an export belongs to the run that it lies in
+        own = read_metadata(run.model) if is_ours(run.model) else {}
+        if "graph" not in weights.config or not own or own.get("split") != weights.config.get("split"):
+            return None
+    return run if run.config.is_file() else None
+
+
+def _installed(losses: Mapping[str, Any]) -> dict[str, Any]:
+    """A model file must predict without the package of a loss that it was trained with."""
+    known = {entry.name for entry in discovery.entries("zoo.losses") if not entry.error} if losses else set()
+    names = {slot: choice if isinstance(choice, str) else choice["name"] for slot, choice in losses.items()}
+    return {slot: losses[slot] for slot, name in names.items() if name.rpartition(":")[2] in known}
+
+
+def _names_weights(target: str, has_load: bool) -> bool:
+    head, slash, _ = target.partition("/")
+    models = [e for e in discovery.entries("zoo.models") if e.name == head.rpartition(":")[2]]
+    is_model = any(not slash or (entry.record and entry.record.family) for entry in models)
+    path = Path(target).expanduser()
+    if is_model and (has_load or not (slash or RunFolder(path).holds_run())):
+        return False  # a folder may have a model's name: `zoo plugin new okapi` makes one
+    return os.path.exists(path) or bool(slash) or "." in target or (not has_load and _is_registered(target))
+
+
+def _is_registered(name: str) -> bool:
+    from zoo.registry import index as registry
+
+    return registry.find_weights(name) is not None
+
+
+def _check_options_early(path: Path, settings: Sequence[str], options: Mapping[str, Any]) -> None:
+    """Our own files name their model in a header, so a mistyped option need not wait for torch."""
+    file = RunFolder(path).model if path.is_dir() else path
+    if file.is_file() and is_ours(file):
+        name = read_metadata(file).get("model", PREFIX)
+        if not name.startswith(PREFIX) and (settings or any(options.values())):
+            resolve(name, settings=settings, options=options)

@@ -1,0 +1,169 @@
+"""Every kind of SRC: a run folder, a file, a URL, a Hugging Face name or a name from the registry."""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from zoo import downloads, limits
+from zoo.catalog import discovery
+from zoo.catalog.unpackaged import PREFIX
+from zoo.models import hub
+from zoo.registry import index as registry
+from zoo_trainer.contract.weights import Weights
+from zoo_trainer.errors import ZooError, listing, suggest
+
+log = logging.getLogger("zoo")
+
+_BEST, _LAST = "model.safetensors", "last.safetensors"
+_PART = re.compile(r"(?!epoch=\d)([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
+
+
+def split_entry(entry: str) -> tuple[str, str]:
+    """The part and the source of PART=SRC. Lightning's `epoch=3-step=40.ckpt` is a file as a whole."""
+    match = _PART.fullmatch(entry)
+    return (match[1], match[2]) if match and _local(entry) is None else ("", entry)
+
+
+def absolute_entry(entry: str) -> str:
+    """The entry in a form that means the same from any folder."""
+    part, source = split_entry(entry)
+    if path := _local(source):
+        source = os.path.abspath(path)
+    return f"{part}={source}" if part else source
+
+
+def fetch_weights(source: str | Path, *, key: str = "", trust_pickle: bool = False) -> Weights:
+    """Read a source, downloading it if need be. `key` names the entry of a foreign checkpoint to take."""
+    from zoo_trainer.storage.files import read_tensors
+
+    name = str(source)
+    path = _locate(name)
+    if path.is_dir() and (ours := [path / file for file in (_BEST, _LAST) if _is_ours(path / file)]):
+        files = ours
+    elif _is_ours(path):
+        files = [path]
+    else:
+        return _read_foreign(name, path, key, trust_pickle)
+    if key:
+        log.warning(f"load_key has no effect on {name}. For its live weights, name a run's {_LAST}.")
+    tensors, metadata = read_tensors(files[0])
+    for last in files[1:]:  # it alone has the parts that only training needs
+        tensors |= {name: tensor for name, tensor in read_tensors(last)[0].items() if name not in tensors}
+    config = dict(metadata)
+    return Weights(
+        name, tensors, config.pop("model", ""), config.pop("options", {}), config.pop("facts", {}), config
+    )
+
+
+def identify(weights: Weights) -> str:
+    """The name of the model that the weights belong to, or "" if no plugin knows them."""
+    if weights.model:
+        return weights.model
+    for target in dict.fromkeys(r.identify for r in discovery.records("zoo.models") if r.identify):
+        try:
+            if name := discovery.import_target(target)(weights):
+                return name
+        except Exception as error:  # one broken plugin must not hide what the others know
+            log.warning("%s failed to look at %s: %s", target, weights.name, error)
+    return ""
+
+
+def _local(text: str) -> Path | None:
+    path = os.path.expanduser(text)
+    return Path(path) if text and os.path.exists(path) else None
+
+
+def _locate(name: str) -> Path:
+    if path := _local(name):
+        return _unpacked(path)
+    if downloads.is_url(name) and not name.startswith("hf://"):
+        return _unpacked(downloads.fetch(name))
+    if entry := registry.find_weights(name):
+        if entry.hub:  # its folder has the preprocessing and the class names too
+            pinned = re.search(r"/resolve/([0-9a-f]{40})/", entry.url)
+            return hub.download(f"{entry.hub}@{pinned[1]}" if pinned else entry.hub, entry.sha256)
+        return _unpacked(downloads.fetch(entry.url, sha256=entry.sha256))
+    if hub.is_hub_name(name):
+        return hub.download(name)
+    neighbours = (str(path) for path in Path(name).parent.glob("*"))
+    near = suggest(name, [*neighbours, *(entry.name for entry in registry.weights())])
+    raise ZooError(
+        f"There are no weights at '{name}'.{near if 'Did you' in near else ''} "
+        "Give a run folder, a file, a URL, or a Hugging Face name such as timm/resnet18.a1_in1k."
+    )
+
+
+def _unpacked(path: Path) -> Path:
+    # NAME.pth.tar, as timm and many others call their checkpoints, is no archive.
+    packed = downloads.is_archive(path) and not path.name.lower().endswith(".tar")
+    return downloads.locate(path) if packed else path
+
+
+def _is_ours(path: Path) -> bool:
+    from zoo_trainer.storage.files import is_ours
+
+    return path.is_file() and is_ours(path)
+
+
+def _read_foreign(name: str, path: Path, key: str, trust_pickle: bool) -> Weights:
+    from zoo_trainer.weights.reading import read_file
+    from zoo_trainer.weights.unwrapping import settings, unwrap
+
+    first, *shards = _files_in(path) if path.is_dir() else [path]
+    checkpoint = read_file(first, trust_pickle)
+    for shard in shards:
+        checkpoint.update(read_file(shard, trust_pickle))
+    config = settings(checkpoint)
+    if path.is_dir() or path.name in hub.USUAL_FILES:
+        config |= _read_config(first.parent / hub.CONFIG)
+        if preprocessor := _read_config(first.parent / hub.PREPROCESSOR):
+            config["preprocessor"] = preprocessor
+    return Weights(name, unwrap(checkpoint, name, key), config=config)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    names = sorted(path.name for path in folder.iterdir() if path.is_file())
+    if chosen := hub.weight_files(names):
+        return [folder / name for name in chosen]
+    if several := [name for name in names if name.lower().endswith(hub.WEIGHT_SUFFIXES)]:
+        raise ZooError(f"{folder} holds several weights files: {listing(several)}. Name one of them.")
+    if "config.toml" in names:
+        raise ZooError(f"The run {folder} has saved no weights yet. Let it go on with `zoo resume`.")
+    raise ZooError(f"{folder} holds no weights file ({', '.join(hub.WEIGHT_SUFFIXES)}).")
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    config = limits.read_json(path) if path.is_file() else {}
+    if not isinstance(config, dict):
+        raise ZooError(f"{path} should hold a JSON object with the model's settings.")
+    return config
+
+
+def _require_plugin(model: str, weights: Weights) -> None:
+    try:
+        discovery.find_model(model)
+    except ZooError as error:
+        versions = weights.config.get("versions", {}) if weights.model else {}
+        packages = [f"{name} {versions[name]}" for name in versions.keys() - {"python", "torch", "zoo-core"}]
+        if not packages:
+            raise
+        raise ZooError(f"{weights.name} needs {listing(packages)}, which trained it. {error}") from error
+
+
+def identified(loads: Sequence[tuple[str, Weights]]) -> str:
+    for part, weights in loads:
+        if not part and (name := identify(weights)):
+            if name.startswith(PREFIX):
+                raise ZooError(
+                    f"{weights.name} holds a task that was trained from Python. Pass its class as the model: "
+                    f"zoo.load({name.removeprefix(PREFIX)}, load={weights.name!r})."
+                )
+            _require_plugin(name, weights)
+            return name
+    raise ZooError(
+        f"{loads[0][1].name} does not say which model it is for. Name the model too, as MODEL --load SRC; "
+        "`zoo list` shows them all."
+    )

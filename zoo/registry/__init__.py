@@ -1,0 +1,1 @@
+"""Known plugins, published weights and data archives."""

@@ -1,0 +1,1 @@
+"""`zoo plugin new`, and its templates."""

@@ -1,0 +1,1 @@
+"""`zoo train`, `zoo finetune` and `zoo resume`."""

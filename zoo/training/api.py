@@ -1,0 +1,95 @@
+"""`train`, `finetune` and `resume`. Options are checked here, before anything imports torch."""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zoo.processes import launcher
+from zoo.training.plans import Plan, plan_new_run, plan_resume
+from zoo_trainer.contract.events import Tracker
+
+Place = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    summary: Mapping[str, Any]  # what summary.json holds
+
+    @property
+    def status(self) -> str:
+        return self.summary["status"]
+
+    @property
+    def step(self) -> int:
+        return self.summary["step"]
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The validation scores of the weights in model.safetensors."""
+        return self.summary["metrics"]
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.folder)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r}, {self.status} at step {self.step}, {self.metrics})"
+
+
+def train(
+    model: Any,
+    data: Any = None,
+    *,
+    out: Place | None = None,
+    recipe: str | None = None,
+    config: Place | None = None,
+    resume: bool = False,
+    settings: Sequence[str] = (),
+    trackers: Sequence[Tracker] = (),
+    **options: Any,
+) -> Run:
+    """Train a model, given by name, as a `Model` record, or as a `Task` class or object.
+
+    `data` is a path, a list of paths, a torch `Dataset`, or data sets by split: {"train": ..., "val": ...}.
+    `options` are the model's, typed; `settings` gives them as the KEY=VALUE text of `--set`.
+    With `resume`, a run that is already in `out` goes on.
+    """
+    return _carry_out(plan_new_run(model, data, out, recipe, config, resume, settings, options), trackers)
+
+
+def finetune(
+    model: Any = None,
+    data: Any = None,
+    *,
+    out: Place | None = None,
+    recipe: str | None = None,
+    config: Place | None = None,
+    resume: bool = False,
+    settings: Sequence[str] = (),
+    trackers: Sequence[Tracker] = (),
+    **options: Any,
+) -> Run:
+    """Adapt the weights in `load` to new data. As `train`, but the weights may say what the model is."""
+    plan = plan_new_run(model, data, out, recipe, config, resume, settings, options, finetune=True)
+    return _carry_out(plan, trackers)
+
+
+def resume(
+    run: Place,
+    data: Any = None,
+    *,
+    settings: Sequence[str] = (),
+    trackers: Sequence[Tracker] = (),
+    **options: Any,
+) -> Run:
+    """Go on from a run's newest checkpoint. `data` says where the same data is now, if it has moved."""
+    return _carry_out(plan_resume(Path(run), data, settings, options), trackers)
+
+
+def _carry_out(plan: Plan, trackers: Sequence[Tracker]) -> Run:
+    from zoo.training.running import carry_out
+
+    return Run(*launcher.on_devices(functools.partial(carry_out, plan), plan.resolved.options, trackers))
