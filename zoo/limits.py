@@ -106,15 +106,15 @@ def read_bytes(path: str | Path, kind: Kind = "annotation") -> bytes:
             size = os.fstat(file.fileno()).st_size
             if size > most:
                 raise ZooError(limit.refusal(f"The {kind} file {path} has {size:,} bytes"))
-            pieces = [file.read(size)]
-            while piece := file.read(_CHUNK):  # a pipe states no size
-                pieces.append(piece)
-                size += len(piece)
+            chunks = [file.read(size)]
+            while chunk := file.read(_CHUNK):  # a pipe states no size
+                chunks.append(chunk)
+                size += len(chunk)
                 if size > most:
                     raise ZooError(limit.refusal(f"The {kind} file {path} goes on"))
     except OSError as error:
         raise ZooError(f"Cannot read the {kind} file {path}: {error.strerror}. Check the path.") from error
-    return b"".join(pieces)
+    return b"".join(chunks)
 
 
 def read_text(path: str | Path, kind: Kind = "annotation") -> str:

@@ -161,7 +161,7 @@ def test_a_step_that_does_not_suit_is_passed_over_unless_it_was_named(tmp_path):
     assert (result["recovered"], result["after"]["output"]) == (None, str(run / "int8.onnx"))
 
 
-def test_recovery_on_one_device_passes_the_pieces_that_several_did(tmp_path):
+def test_recovery_on_one_device_passes_the_micro_batches_that_several_did(tmp_path):
     run = zoo.train(NET, toys.blobs(), out=tmp_path / "run", steps=1, batch_schedule={"0": 16}).folder
     tensors, metadata = read_tensors(run / "model.safetensors")
     metadata["options"]["devices"] = 2

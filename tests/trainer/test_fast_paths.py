@@ -11,7 +11,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 import zoo
-from zoo_trainer.batching.batches import Order, Piece
+from zoo_trainer.batching.batches import BatchRequest, LoadedBatch
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.loop.stepper import Stepper
 from zoo_trainer.speed import kernels
@@ -83,9 +83,9 @@ def test_a_classifiers_step_asks_the_device_for_no_number(tmp_path, monkeypatch,
             return func(*args, **kwargs or {})
 
     def listened_to(self, stream):
-        piece = next(stream)
+        micro_batch = next(stream)
         with Listener():
-            return launch(self, iter([piece]))
+            return launch(self, iter([micro_batch]))
 
     monkeypatch.setattr(Stepper, "launch", listened_to)
     run = zoo.train(
@@ -175,7 +175,7 @@ def test_autotuning_stops_when_the_shapes_keep_changing():
         batches = ((torch.zeros(1, 1, side, 2), torch.zeros(boxes, 4)) for boxes, side in enumerate(sides))
         return [
             torch.backends.cudnn.benchmark
-            for _ in kernels.autotuned(Piece(Order([], []), b) for b in batches)
+            for _ in kernels.autotuned(LoadedBatch(BatchRequest([], []), b) for b in batches)
         ]
 
     assert flags([3, 4] * 4) == [True] * 8

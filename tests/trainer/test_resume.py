@@ -179,8 +179,8 @@ def test_checkpoints_follow_the_clock(tmp_path):
 def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path, unbroken, monkeypatch, victim):
     stop(tmp_path, 6)
 
-    def fill_the_disk(path, pieces):
-        data = b"".join(pieces)
+    def fill_the_disk(path, chunks):
+        data = b"".join(chunks)
         write_synced(path, [data[: len(data) // 2] if path.name == victim else data])
         if path.name == victim:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

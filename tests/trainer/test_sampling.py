@@ -49,11 +49,11 @@ def test_each_epoch_is_a_new_shuffle_with_new_augmentation(tmp_path):
     assert stream(tmp_path / "other", range(12), epochs=2, seed=1) != seen
 
 
-def test_the_stream_depends_on_neither_workers_nor_pieces(tmp_path):
+def test_the_stream_depends_on_neither_workers_nor_micro_batches(tmp_path):
     alone = stream(tmp_path / "alone", range(14), epochs=2, workers=0)
     assert stream(tmp_path / "workers", range(14), epochs=2, workers=2) == alone
-    pieces = stream(tmp_path / "pieces", range(14), epochs=2, accumulate=2)
-    assert [first + second for first, second in zip(pieces[::2], pieces[1::2], strict=True)] == alone
+    halves = stream(tmp_path / "halves", range(14), epochs=2, accumulate=2)
+    assert [first + second for first, second in zip(halves[::2], halves[1::2], strict=True)] == alone
 
 
 class Counted:

@@ -7,7 +7,7 @@ from safetensors.torch import load, save
 
 from zoo import ZooError
 from zoo_trainer.storage.files import save_tensors
-from zoo_trainer.storage.tensor_stream import pieces
+from zoo_trainer.storage.tensor_stream import chunks
 
 TYPES = [
     "bool",
@@ -41,7 +41,7 @@ def test_every_type_shape_and_layout_reads_back_as_the_librarys_own_file_does():
         for name, shape in shapes.items()
     }
     theirs = save({name: t.clone(memory_format=torch.contiguous_format) for name, t in tensors.items()})
-    torch.testing.assert_close(load(b"".join(pieces(tensors, {}))), load(theirs), rtol=0, atol=0)
+    torch.testing.assert_close(load(b"".join(chunks(tensors, {}))), load(theirs), rtol=0, atol=0)
 
 
 def test_metadata_keeps_any_text(tmp_path):

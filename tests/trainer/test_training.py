@@ -105,11 +105,11 @@ def test_the_better_of_live_and_averaged_weights_is_kept(tmp_path, lr):
     )
 
 
-@pytest.mark.parametrize("pieces", [2, 3, 8])
-def test_accumulation_equals_one_batch(tmp_path, pieces):
+@pytest.mark.parametrize("micro_batches", [2, 3, 8])
+def test_accumulation_equals_one_batch(tmp_path, micro_batches):
     options = {"steps": 6, "norm": False, "noise": False, "optimizer": "sgd"}
     whole = zoo.train(CLASSIFIER, blobs(), out=tmp_path / "whole", **options)
-    cut = zoo.train(CLASSIFIER, blobs(), out=tmp_path / "cut", accumulate=pieces, **options)
+    cut = zoo.train(CLASSIFIER, blobs(), out=tmp_path / "cut", accumulate=micro_batches, **options)
     torch.testing.assert_close(weights(cut.folder), weights(whole.folder))
     assert rows(cut.folder)[0]["loss"] == pytest.approx(rows(whole.folder)[0]["loss"])
 

@@ -107,7 +107,7 @@ def test_a_graph_is_never_kept_for_a_second_update(tmp_path):
         train(Pair(script), tmp_path)
 
 
-def test_the_pieces_of_a_step_must_yield_the_same_updates(tmp_path):
+def test_the_micro_batches_of_a_step_must_yield_the_same_updates(tmp_path):
     def script(self, x):
         if not self.progress.closes_step:
             yield Update("b", {"early": self.b(x).mean()})

@@ -33,7 +33,7 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     batch_schedule: Annotated[dict[int, Positive], about("Other batch sizes, by first epoch.")] = {}
     batch_budget: Annotated[float, about("Fill batches to this sum of sample lengths.", ge=0)] = 0
     eval_batch_size: Annotated[int, about("Samples per evaluated batch; 0 chooses.", ge=0)] = 0
-    accumulate: Annotated[int, about("Pass each batch in this many pieces, to save memory.", ge=1)] = 1
+    accumulate: Annotated[int, about("Micro-batches in each step, to save memory.", ge=1)] = 1
     epoch_size: Annotated[int, about("Samples per epoch; 0 is the size of the data.", ge=0)] = 0
     balance: Annotated[float, about("Draw classes as they come (0) up to evenly (1).", ge=0, le=1)] = 0
     max_bad_share: Annotated[float, about("Share of unreadable samples to skip.", ge=0, le=1)] = 0.05

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.modules.conv import _ConvNd
 
 from zoo.base import extras
-from zoo.compression.dry_run import Rehearsal, first_line
+from zoo.compression.dry_run import DryRun, first_line
 from zoo.compression.errors import CannotPrune
 from zoo.models.widths import blocks_of, is_depthwise, sides
 from zoo_trainer.contract.task import Task
@@ -51,15 +51,15 @@ class Group:
         return [member for member in self.members if member.side == "in"]
 
 
-def coupled_groups(rehearsal: Rehearsal) -> list[Group]:
+def coupled_groups(dry_run: DryRun) -> list[Group]:
     """Of the model itself: what only training needs is left out."""
     pruning = extras.require("torch_pruning", "export", "Pruning")
-    task, graph = rehearsal.task, pruning.DependencyGraph()
+    task, graph = dry_run.task, pruning.DependencyGraph()
     with ExitStack() as held, warnings.catch_warnings():
         warnings.simplefilter("ignore")
 
         def forward(*_: Any) -> list[Tensor]:
-            terms = held.enter_context(rehearsal.step(rehearsal.batch))
+            terms = held.enter_context(dry_run.step(dry_run.batch))
             if (count := _operations(terms)) > _MOST_OPERATIONS:
                 raise CannotPrune(
                     f"a training step has {count:,} operations, as a long recurrence does, and at most "

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.compression.distances import distance_for
-from zoo.compression.dry_run import Rehearsal, first_line
+from zoo.compression.dry_run import DryRun, first_line
 from zoo.compression.errors import CannotTeach
 from zoo.compression.teacher import class_columns, image_bridge, require_same_inputs
 from zoo.graphs.graphs import place_of
@@ -68,21 +68,21 @@ def _functions(task: Task) -> dict[str, _Function]:
     return found
 
 
-class Lesson:
+class Distillation:
     """Building it checks that the student can learn from this teacher, and changes nothing."""
 
-    def __init__(self, rehearsal: Rehearsal, teacher: Task) -> None:
-        self._student, self._teacher = rehearsal.task, teacher.requires_grad_(False)
+    def __init__(self, dry_run: DryRun, teacher: Task) -> None:
+        self._student, self._teacher = dry_run.task, teacher.requires_grad_(False)
         class_columns(self._student, teacher)  # the likeliest mistake, so it is named first
         self._convert: Callable[[Tensor], Tensor] | None = None
         self._predicts_anew = False
-        kind, call = self._find_function(rehearsal, _functions(teacher))
+        kind, call = self._find_function(dry_run, _functions(teacher))
         ours, theirs = self._student.graph(), teacher.graph()
         if kind == "graph" and ours and theirs:
             resize = all(each.ndim == 2 for each in call[2])  # a dense output must keep its size
             self._convert = image_bridge(ours, theirs, resize, teacher.device)
         if self._convert is None:
-            require_same_inputs(rehearsal, teacher)
+            require_same_inputs(dry_run, teacher)
         try:
             targets = self._targets(call)
         except Exception as error:  # the teacher's code, on what it may not have been made for
@@ -92,7 +92,7 @@ class Lesson:
         pairs = zip(call[2], targets, strict=True)
         self._distances = [distance_for(self._student, teacher, *pair) for pair in pairs]
 
-    def _find_function(self, rehearsal: Rehearsal, theirs: dict[str, _Function]) -> tuple[str, Call]:
+    def _find_function(self, dry_run: DryRun, theirs: dict[str, _Function]) -> tuple[str, Call]:
         ours = _functions(self._student)
         for kind in [*(kind for kind in ours if kind in theirs), "anew"]:
             self._predicts_anew = kind == "anew"
@@ -100,8 +100,8 @@ class Lesson:
             calls: list[Call] = []
             if name in ours and name in theirs:
                 self._ours, self._theirs = ours[name], theirs[name]
-                with self._ours.watched(calls), rehearsal.step(rehearsal.batch):
-                    if self._predicts_anew and not self._predicts_tensor(rehearsal.batch):
+                with self._ours.watched(calls), dry_run.step(dry_run.batch):
+                    if self._predicts_anew and not self._predicts_tensor(dry_run.batch):
                         break
             if calls := [call for call in calls if _has_gradient(call)]:
                 return kind, calls[0]

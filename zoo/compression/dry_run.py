@@ -43,7 +43,7 @@ def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
 
 
-class Rehearsal:
+class DryRun:
     def __init__(self, task: Task, train: Split, placement: Placement) -> None:
         self.task, self._train, self._placement = task, train, placement
         for module in (task, *task.criterion.values(), *task.helper.values()):

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.compression.coupling import Group
-from zoo.compression.dry_run import Rehearsal
+from zoo.compression.dry_run import DryRun
 from zoo.models.widths import blocks_of, sides, weight_dim
 
 _SAMPLES = 256
@@ -87,15 +87,15 @@ class Evidence:
         weight[..., kept] += weight[..., lost] @ shares.T.float().to(weight)
 
 
-def gather_evidence(rehearsal: Rehearsal, layers: Iterable[Any]) -> dict[Any, Evidence]:
+def gather_evidence(dry_run: DryRun, layers: Iterable[Any]) -> dict[Any, Evidence]:
     evidence = {layer: Evidence(layer) for layer in layers}
-    options = rehearsal.task.options
+    options = dry_run.task.options
     size = min(_BATCH, max(options.batch_size // options.accumulate, 1))
     with ExitStack() as held:
         for layer, found in evidence.items():
             held.enter_context(layer.register_forward_hook(found.watch))
-        for batch in rehearsal.batches(min(_SAMPLES, 32 * size), size):
-            with rehearsal.step(batch) as terms:
+        for batch in dry_run.batches(min(_SAMPLES, 32 * size), size):
+            with dry_run.step(batch) as terms:
                 if terms:
                     torch.autograd.grad(terms, [layer.weight for layer in evidence], allow_unused=True)
     return evidence

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from zoo.compression.distillation import Lesson
-from zoo.compression.dry_run import Rehearsal
+from zoo.compression.distillation import Distillation
+from zoo.compression.dry_run import DryRun
 from zoo.compression.pruning import prune
 from zoo.compression.teacher import checksum, load_teacher
 from zoo.config.resolving import Resolved
@@ -37,10 +37,10 @@ def prepare(
         apply_widths(task, stored.get("pruned", {}), "The run")
     share = options.prune if stored is None else 0
     if teacher or share:
-        rehearsal = Rehearsal(task, assembly.splits["train"], placement)
-        lesson = Lesson(rehearsal, teacher) if teacher else None
+        dry_run = DryRun(task, assembly.splits["train"], placement)
+        distillation = Distillation(dry_run, teacher) if teacher else None
         if share:
-            prune(rehearsal, share)
-        if lesson:
-            lesson.begin()
+            prune(dry_run, share)
+        if distillation:
+            distillation.begin()
     return mark

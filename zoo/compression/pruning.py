@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.compression.coupling import Group, coupled_groups
-from zoo.compression.dry_run import Rehearsal
+from zoo.compression.dry_run import DryRun
 from zoo.compression.errors import CannotPrune
 from zoo.compression.importance import channel_dim, channels_to_lose, gather_evidence, least_needed
 from zoo.models.widths import Kept, blocks_of, narrow, restored, sides, weight_dim
@@ -30,9 +30,9 @@ def parameter_count(task: Task) -> int:
     return sum(tensor.numel() for tensor in model_part(task, dict(task.named_parameters())).values())
 
 
-def prune(rehearsal: Rehearsal, share: float) -> None:
+def prune(dry_run: DryRun, share: float) -> None:
     """Narrow every inner layer that can be by `share`. The model's inputs and outputs stay as they are."""
-    groups, before = coupled_groups(rehearsal), parameter_count(rehearsal.task)
+    groups, before = coupled_groups(dry_run), parameter_count(dry_run.task)
     for group in groups:
         if not group.obstacle and not (group.readers and channels_to_lose(group, share)):
             group.obstacle = f"they are too few to lose {share:.0%}"
@@ -40,10 +40,10 @@ def prune(rehearsal: Rehearsal, share: float) -> None:
     if not free:
         raise CannotPrune(_obstacles(groups) or "no convolution or linear layer has channels inside the net")
     log.info("Measuring which channels the model needs least, on training data.")
-    evidence = gather_evidence(rehearsal, dict.fromkeys(r.layer for group in free for r in group.readers))
+    evidence = gather_evidence(dry_run, dict.fromkeys(r.layer for group in free for r in group.readers))
     cuts = [(group, least_needed(group, channels_to_lose(group, share), evidence)) for group in free]
-    exact = _sound(rehearsal, [cut for cut in cuts if not _mixes_channels(cut[0])], exactly=True)
-    cuts = _sound(rehearsal, [cut for cut in cuts if _mixes_channels(cut[0])], exactly=False) + exact
+    exact = _sound(dry_run, [cut for cut in cuts if not _mixes_channels(cut[0])], exactly=True)
+    cuts = _sound(dry_run, [cut for cut in cuts if _mixes_channels(cut[0])], exactly=False) + exact
     if not cuts:
         raise CannotPrune(_obstacles(groups))
     kept = _kept(cuts)
@@ -53,7 +53,7 @@ def prune(rehearsal: Rehearsal, share: float) -> None:
     _narrow_all(kept)
     log.info(
         f"Pruned {len(cuts)} of {len(groups)} sets of coupled channels by {share:.0%}: "
-        f"{before:,} parameters became {parameter_count(rehearsal.task):,}."
+        f"{before:,} parameters became {parameter_count(dry_run.task):,}."
     )
     if len(cuts) < len(groups):
         log.info(f"Left whole: {_obstacles(groups)}.")
@@ -89,31 +89,31 @@ def _narrow_all(kept: Kept) -> None:
         narrow(layer, side, channels)
 
 
-def _sound(rehearsal: Rehearsal, cuts: list[Cut], exactly: bool) -> list[Cut]:
+def _sound(dry_run: DryRun, cuts: list[Cut], exactly: bool) -> list[Cut]:
     """The cuts that the net survives. Tracing cannot see a width that is written into its code."""
-    if not cuts or all(distributed.gather(_survives(rehearsal, _kept(cuts), exactly))):
+    if not cuts or all(distributed.gather(_survives(dry_run, _kept(cuts), exactly))):
         return cuts
     if len(cuts) == 1:
         cuts[0][0].obstacle = "the net's code depends on their number"
         return []
     middle = len(cuts) // 2
-    return _sound(rehearsal, cuts[:middle], exactly) + _sound(rehearsal, cuts[middle:], exactly)
+    return _sound(dry_run, cuts[:middle], exactly) + _sound(dry_run, cuts[middle:], exactly)
 
 
-def _survives(rehearsal: Rehearsal, kept: Kept, exactly: bool) -> bool:
+def _survives(dry_run: DryRun, kept: Kept, exactly: bool) -> bool:
     """Whether it still runs; `exactly`, also whether it gives what it does with those channels unread."""
     layers, readers = [layer for layer, _ in kept], [layer for layer, side in kept if side == "in"]
     try:
         with restored(layers):
             _narrow_all(kept)
-            narrowed = _observe(rehearsal, readers)
-            rehearsal.infer()
+            narrowed = _observe(dry_run, readers)
+            dry_run.infer()
         if not exactly:
             return True
         with restored(layers):
             for layer in readers:
                 _silence(layer, kept[layer, "in"])
-            silenced = _observe(rehearsal, readers)
+            silenced = _observe(dry_run, readers)
         for layer in readers:
             if layer in silenced and (outputs := kept.get((layer, "out"))):
                 index = torch.tensor(outputs, device=silenced[layer].device)
@@ -132,7 +132,7 @@ def _silence(layer: Any, kept: Sequence[int]) -> None:
     layer.weight = nn.Parameter(weight * mask.view(*mask.shape, *[1] * (weight.ndim - mask.ndim)))
 
 
-def _observe(rehearsal: Rehearsal, layers: Sequence[nn.Module]) -> dict[Any, Tensor]:
+def _observe(dry_run: DryRun, layers: Sequence[nn.Module]) -> dict[Any, Tensor]:
     """The layers' first outputs in a step, and its losses."""
     seen: dict[Any, Tensor] = {}
 
@@ -143,7 +143,7 @@ def _observe(rehearsal: Rehearsal, layers: Sequence[nn.Module]) -> dict[Any, Ten
     with ExitStack() as held:
         for layer in layers:
             held.enter_context(layer.register_forward_hook(note))
-        terms = held.enter_context(rehearsal.step(rehearsal.batch))
+        terms = held.enter_context(dry_run.step(dry_run.batch))
     return seen | {number: term.detach() for number, term in enumerate(terms)}
 
 

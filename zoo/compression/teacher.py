@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from zoo.compression.dry_run import Rehearsal, first_line
+from zoo.compression.dry_run import DryRun, first_line
 from zoo.compression.errors import CannotTeach
 from zoo.config.resolving import Resolved
 from zoo.contract.data_source import DataSource
@@ -127,18 +127,18 @@ def image_bridge(
     return convert
 
 
-def require_same_inputs(rehearsal: Rehearsal, teacher: Task) -> None:
+def require_same_inputs(dry_run: DryRun, teacher: Task) -> None:
     """With nothing declared to convert by, both must turn the same samples into the same tensors."""
-    student = rehearsal.task
+    student = dry_run.task
     for key in student.facts.keys() & teacher.facts.keys() - {"classes", "class_ids"}:
         ours, theirs = student.facts[key], teacher.facts[key]
         if isinstance(ours, list) and all(isinstance(name, str) for name in ours) and ours != theirs:
             raise CannotTeach(f"their {key} differ. Train both on the same data")
     try:
-        batch = rehearsal.plain_batch_of(teacher)
+        batch = dry_run.plain_batch_of(teacher)
     except Exception as error:  # it may be a model for any other kind of data
         raise CannotTeach(f"the teacher cannot read this data ({first_line(error)})") from error
-    ours, theirs = tensors_in(rehearsal.plain_batch), tensors_in(batch)
+    ours, theirs = tensors_in(dry_run.plain_batch), tensors_in(batch)
     if len(ours) != len(theirs) or not all(map(torch.equal, ours, theirs)):
         shared = set(student.options.__struct_fields__) & set(teacher.options.__struct_fields__)
         own = sorted(shared - set(Options.__struct_fields__))

@@ -25,7 +25,7 @@ _MOST_WORKERS = 16
 
 
 @dataclass
-class Survey:
+class SplitScan:
     """What was found in one split. Keys are the samples' indexes."""
 
     classes: dict[str, int] = field(default_factory=dict)
@@ -35,26 +35,26 @@ class Survey:
 
 def read_everything(
     task: Task, splits: Mapping[str, Split], progress: Callable[[int, int], None]
-) -> dict[str, Survey]:
-    total, done, surveys = sum(len(split.samples) for split in splits.values()), 0, {}
+) -> dict[str, SplitScan]:
+    total, done, scans = sum(len(split.samples) for split in splits.values()), 0, {}
     classes = task.facts.get("classes", [])
     for name, split in splits.items():
-        indexes, counts, survey = range(len(split.samples)), Counter[int](), Survey()
+        indexes, counts, scan = range(len(split.samples)), Counter[int](), SplitScan()
         inspected = Prepared(Split(indexes), _Inspector(split, task.transform(training=name == "train")))
         placement = _placement(task.options, len(indexes))
         for findings, read in read_in_order(inspected, indexes, _BATCH, list, placement, task.options.seed):
             for index, (error, labels, digest) in zip(read, findings, strict=True):
                 counts.update(labels)
                 if error:
-                    survey.errors[index] = error
+                    scan.errors[index] = error
                 elif digest:
-                    survey.digests[index] = digest
+                    scan.digests[index] = digest
             done += len(read)
             progress(done, total)
         if counts:
-            survey.classes = {label: counts[index] for index, label in enumerate(classes)}
-        surveys[name] = survey
-    return surveys
+            scan.classes = {label: counts[index] for index, label in enumerate(classes)}
+        scans[name] = scan
+    return scans
 
 
 def _placement(options: Any, samples: int) -> Placement:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from zoo import limits
 from zoo.base.cache import cache_folder
-from zoo.downloads.locking import Pulse, turn
+from zoo.downloads.locking import Progress, locked
 from zoo.downloads.members import Member, members, stated_size
 from zoo_trainer.errors import ZooError, listing
 
@@ -46,14 +46,14 @@ def unpack(archive: str | Path) -> Path:
     folder = home / (_SUFFIX.sub("", archive.name).lstrip(".") or "archive")
     if folder.is_dir():
         return folder
-    with turn(home, f"unpacking {archive}") as pulse:
+    with locked(home, f"unpacking {archive}") as progress:
         if not folder.is_dir():
             log.info(f"Unpacking {archive} into {folder}")
             partial = home / ".partial"
             shutil.rmtree(partial, ignore_errors=True)  # what a killed process left
             partial.mkdir()
             try:
-                _Extraction(archive, partial.resolve(), pulse).run()
+                _Extraction(archive, partial.resolve(), progress).run()
                 partial.rename(folder)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
@@ -61,10 +61,10 @@ def unpack(archive: str | Path) -> Path:
 
 
 class _Extraction:
-    def __init__(self, archive: Path, root: Path, pulse: Pulse) -> None:
+    def __init__(self, archive: Path, root: Path, progress: Progress) -> None:
         self.archive = archive
         self.root = root
-        self.pulse = pulse
+        self.progress = progress
         self.size = 0
         self.most = limits.UNPACKED_BYTES.value
         self.most_by_ratio = max(_ANY_RATIO_BYTES, limits.UNPACKED_RATIO.value * archive.stat().st_size)
@@ -106,7 +106,7 @@ class _Extraction:
         path = self._inside(member.name, member)
         self.size += _ENTRY_BYTES + member.size
         self._check_size(self.size)
-        self.pulse.beat(self.size - member.size)
+        self.progress.advance(self.size - member.size)
         if member.kind == "folder":
             if "__MACOSX" not in member.name.split("/"):
                 path.mkdir(parents=True, exist_ok=True)
@@ -133,7 +133,7 @@ class _Extraction:
         with member.open() as source, path.open("xb") as target:
             while chunk := source.read(1 << 20):
                 target.write(chunk)
-                self.pulse.beat(self.size - member.size + target.tell())
+                self.progress.advance(self.size - member.size + target.tell())
 
     def _make_symlinks(self) -> None:
         """Last, so that no file is ever written through one."""

@@ -11,7 +11,7 @@ from urllib.request import url2pathname
 
 from zoo.base.cache import cache_folder
 from zoo.base.urls import is_offline, shown
-from zoo.downloads.locking import Pulse, turn
+from zoo.downloads.locking import Progress, locked
 from zoo.downloads.transfer import Transfer, TransferFailed
 from zoo_trainer.errors import ZooError
 
@@ -31,13 +31,13 @@ def fetch(url: str, *, sha256: str = "") -> Path:
     path = cache_folder("downloads") / key[:24] / _file_name(url)
     if _is_ready(path, sha256):
         return path
-    with turn(path.parent, f"downloading {shown(url)}") as pulse:
-        if _is_ready(path, sha256) or _adopt(path, sha256, pulse):
+    with locked(path.parent, f"downloading {shown(url)}") as progress:
+        if _is_ready(path, sha256) or _adopt(path, sha256, progress):
             return path
         try:
             if is_offline():
                 raise TransferFailed("ZOO_OFFLINE is set")
-            _download(url, path, sha256, pulse)
+            _download(url, path, sha256, progress)
         except TransferFailed as failure:
             raise ZooError(
                 f"Cannot download {shown(url)}: {failure}. Check the address and the connection, or get the "
@@ -80,16 +80,16 @@ def _local_file(url: str, sha256: str) -> Path:
     return path
 
 
-def _download(url: str, path: Path, sha256: str, pulse: Pulse) -> None:
+def _download(url: str, path: Path, sha256: str, progress: Progress) -> None:
     log.info(f"Downloading {shown(url)}")
-    transfer = Transfer(url, path.with_name(".partial"), pulse, has_checksum=bool(sha256))
+    transfer = Transfer(url, path.with_name(".partial"), progress, has_checksum=bool(sha256))
     try:
         transfer.complete()
-        found = sha256 and _checksum(transfer.partial, pulse)
+        found = sha256 and _checksum(transfer.partial, progress)
         if found != sha256 and transfer.continued:  # the older part may be the wrong one
             transfer.discard()
             transfer.complete()
-            found = _checksum(transfer.partial, pulse)
+            found = _checksum(transfer.partial, progress)
         if found != sha256:
             raise _wrong_checksum(url, found, sha256)
         if not sha256:
@@ -124,21 +124,21 @@ def _wrong_checksum(url: str, found: str, expected: str) -> ZooError:
     )
 
 
-def _checksum(path: Path, pulse: Pulse | None = None) -> str:
+def _checksum(path: Path, progress: Progress | None = None) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):
             digest.update(chunk)
-            if pulse:
-                pulse.beat(file.tell())
+            if progress:
+                progress.advance(file.tell())
     return digest.hexdigest()
 
 
-def _adopt(path: Path, sha256: str, pulse: Pulse) -> bool:
+def _adopt(path: Path, sha256: str, progress: Progress) -> bool:
     """Check a file that the user put in place, or that has changed since it was checked."""
     if not path.is_file():
         return False
-    if (found := _checksum(path, pulse)) != sha256:
+    if (found := _checksum(path, progress)) != sha256:
         log.warning(f"{path} has the checksum {found}, not {sha256}, so it will be downloaded again")
         return False
     _mark_checked(path)

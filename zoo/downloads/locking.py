@@ -12,44 +12,44 @@ from zoo.limits import Limit
 from zoo_trainer.errors import ZooError
 
 PATIENCE = Limit("ZOO_DOWNLOAD_WAIT", 600, "seconds")
-_BEAT_SECONDS = 0.2
+_TOUCH_SECONDS = 0.2
 _REPORT_SECONDS = 10
 
 log = logging.getLogger("zoo")
 
 
-class Pulse:
+class Progress:
     """Shows the waiting processes, and now and then the user, that the work goes on."""
 
     def __init__(self, folder: Path, work: str) -> None:
-        self._file = folder / ".pulse"
+        self._file = folder / ".progress"
         self._work = work
-        self._beaten = self._reported = time.monotonic()
+        self._touched = self._reported = time.monotonic()
 
-    def beat(self, done: int, total: int | None = None) -> None:
+    def advance(self, done: int, total: int | None = None) -> None:
         now = time.monotonic()
-        if now - self._beaten > _BEAT_SECONDS:
-            self._beaten = now
+        if now - self._touched > _TOUCH_SECONDS:
+            self._touched = now
             self._file.touch()
         if now - self._reported > _REPORT_SECONDS:
             self._reported = now
             log.info(f"Still {self._work}: {done / 1e6:,.0f}{f' of {total / 1e6:,.0f}' if total else ''} MB")
 
-    def last_beat(self) -> int:
+    def last_change(self) -> int:
         with suppress(FileNotFoundError):
             return self._file.stat().st_mtime_ns
         return 0
 
 
 @contextmanager
-def turn(folder: Path, work: str) -> Iterator[Pulse]:
+def locked(folder: Path, work: str) -> Iterator[Progress]:
     """Hold `folder` for `work`, such as "downloading URL". The system frees the lock of a killed process."""
-    lock, pulse = filelock.FileLock(folder / ".lock"), Pulse(folder, work)
+    lock, progress = filelock.FileLock(folder / ".lock"), Progress(folder, work)
     try:
         folder.mkdir(exist_ok=True)
-        _wait_for(lock, pulse, work)
+        _wait_for(lock, progress, work)
         try:
-            yield pulse
+            yield progress
         finally:
             lock.release()
     except OSError as error:
@@ -59,7 +59,7 @@ def turn(folder: Path, work: str) -> Iterator[Pulse]:
         ) from error
 
 
-def _wait_for(lock: filelock.BaseFileLock, pulse: Pulse, work: str) -> None:
+def _wait_for(lock: filelock.BaseFileLock, progress: Progress, work: str) -> None:
     seen, since = None, time.monotonic()
     while True:
         with suppress(filelock.Timeout):
@@ -67,8 +67,8 @@ def _wait_for(lock: filelock.BaseFileLock, pulse: Pulse, work: str) -> None:
             return
         if seen is None:
             log.info(f"Waiting for another process that is {work}")
-        if (beat := pulse.last_beat()) != seen:
-            seen, since = beat, time.monotonic()
+        if (changed := progress.last_change()) != seen:
+            seen, since = changed, time.monotonic()
         elif time.monotonic() - since > PATIENCE.value:
             raise ZooError(
                 f"Another process is {work}, but has made no progress for {PATIENCE.value} s. Stop it (it "

@@ -13,7 +13,7 @@ from urllib.error import HTTPError, URLError
 from urllib.request import build_opener
 
 from zoo.base.urls import request_for
-from zoo.downloads.locking import Pulse
+from zoo.downloads.locking import Progress
 
 RETRY_SECONDS = (0.5, 1.0, 2.0, 4.0)  # the pauses after failures in a row that gained nothing
 SILENCE_SECONDS = 30.0
@@ -34,12 +34,12 @@ class TransferFailed(Exception):
 class Transfer:
     """Fills `partial`. A file beside it names the version of the bytes so far: an ETag or a date."""
 
-    def __init__(self, url: str, partial: Path, pulse: Pulse, *, has_checksum: bool) -> None:
+    def __init__(self, url: str, partial: Path, progress: Progress, *, has_checksum: bool) -> None:
         self.url = url
         self.partial = partial
         self.continued = False
         self._version = partial.with_name(".version")
-        self._pulse = pulse
+        self._progress = progress
         self._has_checksum = has_checksum
 
     def complete(self) -> None:
@@ -89,7 +89,7 @@ class Transfer:
                         break
                     file.write(chunk)
                     file.flush()  # what has arrived survives a kill
-                    self._pulse.beat(file.tell(), total)
+                    self._progress.advance(file.tell(), total)
         if total is not None and self._size() != total:
             raise TransferFailed(f"the connection ended after {self._size():,} of {total:,} bytes")
 

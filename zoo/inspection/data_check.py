@@ -45,20 +45,20 @@ def check_data(
     assembled = assemble(resolved, sources)
     splits = assembled.splits
     task = build_task(resolved, assembled.facts, training=False)
-    surveys = scanning.read_everything(task, splits, progress)
-    duplicates = leaks.duplicates(splits, {name: found.digests for name, found in surveys.items()})
+    scans = scanning.read_everything(task, splits, progress)
+    duplicates = leaks.duplicates(splits, {name: found.digests for name, found in scans.items()})
 
     def named(groups: list[list[leaks.Place]]) -> list[list[dict[str, str]]]:
         return [[{"split": at, "name": splits[at].name_of(index)} for at, index in group] for group in groups]
 
     return {
         "splits": {
-            name: {"samples": len(splits[name].samples), "classes": surveys[name].classes} for name in splits
+            name: {"samples": len(splits[name].samples), "classes": scans[name].classes} for name in splits
         },
         "notes": [note for source in sources for note in source.notes(limit=_ITEMS_PER_NOTE)],
         "unreadable": [
             {"split": name, "name": splits[name].name_of(index), "error": error}
-            for name, found in surveys.items()
+            for name, found in scans.items()
             for index, error in found.errors.items()
         ],
         "duplicates": named(duplicates),

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from zoo.processes.rank_process import Relay, serve
-from zoo_trainer.contract.events import Audience, Tracker
+from zoo_trainer.contract.events import Tracker, TrackerGroup
 from zoo_trainer.errors import Interrupted, ZooError
 from zoo_trainer.hardware.signals import on_stop_signals
 
@@ -48,7 +48,7 @@ def run_ranks(function: Callable[[], T], count: int, trackers: Sequence[Tracker]
     context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
     context.set_forkserver_preload(_PRELOADED)
     with tempfile.TemporaryDirectory(prefix="zoo-") as scratch:
-        ranks = _Ranks(Audience(trackers))
+        ranks = _Ranks(TrackerGroup(trackers))
         try:
             with _main_module_hidden(b"__main__" not in job):
                 for rank in range(count):
@@ -115,9 +115,9 @@ class _Rank:
 
 
 class _Ranks:
-    def __init__(self, audience: Audience) -> None:
+    def __init__(self, trackers: TrackerGroup) -> None:
         self.members: list[_Rank] = []
-        self._audience = audience
+        self._trackers = trackers
         self._results: dict[int, Any] = {}
         self._failures: list[tuple[float, int, BaseException]] = []  # (when, rank, what)
         self._signal = 0
@@ -150,8 +150,8 @@ class _Ranks:
                 if kind == "log":
                     logging.getLogger("zoo").log(*content)
                 elif kind == "event":
-                    self._audience.tell(*content)
-                    member.line.send(self._audience.stop_signal)
+                    self._trackers.notify(*content)
+                    member.line.send(self._trackers.stop_signal)
                 elif kind == "result":
                     self._results[rank] = content[0]
                     return True

@@ -116,8 +116,9 @@ def _fitted(resolved: Resolved, original: Trained) -> Resolved:
     options, changes = resolved.options, dict[str, Any]()
     if options.data_weights and len(options.data_weights) != len(options.data):
         changes["data_weights"] = []
-    pieces = options.accumulate * original.main.options.get("devices", 1)  # each fitted one device's memory
-    changes["accumulate"] = max(pieces // options.devices, 1)
+    # Each of them fitted one device's memory.
+    micro_batches = options.accumulate * original.main.options.get("devices", 1)
+    changes["accumulate"] = max(micro_batches // options.devices, 1)
     return resolved.changed({key: value for key, value in changes.items() if key not in resolved.given})
 
 

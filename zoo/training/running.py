@@ -79,8 +79,8 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
                 raise occupied(folder)
         if steps_left or plan.changes_length:  # else config.toml would name options that no step has used
             distributed.on_rank_zero(lambda: launch.write_files(folder))
-        audience = [run_log, SampleWriter(), ReportWriter(launch.validation), *installed, *trackers]
-        return folder.path, launch.trainer.run(folder, launch.metadata, audience, launch.carried_rows)
+        trackers = [run_log, SampleWriter(), ReportWriter(launch.validation), *installed, *trackers]
+        return folder.path, launch.trainer.run(folder, launch.metadata, trackers, launch.carried_rows)
 
 
 def _claim(plan: Plan, path: Path, held: ExitStack, run_log: RunLog) -> RunFolder:

@@ -46,7 +46,7 @@ class Prepared:
 
 
 @dataclass
-class Order:
+class BatchRequest:
     """What to read for one batch."""
 
     indexes: Sequence[int]
@@ -56,20 +56,20 @@ class Order:
 
 
 @dataclass
-class Piece:
-    """What was read for an `Order`."""
+class LoadedBatch:
+    """What was read for a `BatchRequest`."""
 
-    order: Order
+    request: BatchRequest
     batch: Any = None
     indexes: list[int] = field(default_factory=list)
     bad: dict[str, str] = field(default_factory=dict)  # causes, by sample name
     error: ZooError | None = None  # passed as a value, since a loader would bury it in a traceback
 
-    def pin_memory(self) -> "Piece":
+    def pin_memory(self) -> "LoadedBatch":
         return replace(self, batch=map_tensors(self.batch, torch.Tensor.pin_memory))
 
 
-class _Reader(Dataset[Piece]):
+class _Reader(Dataset[LoadedBatch]):
     def __init__(self, data: Prepared, collate: Callable[[list[Any]], Any], attempts: int) -> None:
         """With more than one attempt, the next readable sample stands in for a bad one."""
         self._data = data
@@ -77,26 +77,26 @@ class _Reader(Dataset[Piece]):
         self._count = len(data)
         self._attempts = min(attempts, len(data))
 
-    def __getitem__(self, order: Order) -> Piece:
-        return self._data.seeder.read_batch(lambda: self._read(order))
+    def __getitem__(self, request: BatchRequest) -> LoadedBatch:
+        return self._data.seeder.read_batch(lambda: self._read(request))
 
-    def _read(self, order: Order) -> Piece:
-        piece, samples = Piece(order), []
+    def _read(self, request: BatchRequest) -> LoadedBatch:
+        loaded, samples = LoadedBatch(request), []
         try:
-            for wanted, seed in zip(order.indexes, order.seeds, strict=True):
+            for wanted, seed in zip(request.indexes, request.seeds, strict=True):
                 for attempt in range(self._attempts):
                     index = (wanted + attempt) % self._count
                     try:
                         samples.append(self._data.read(index, seed))
                     except SampleError as error:
-                        piece.bad[self._data.split.name_of(index)] = str(error)
+                        loaded.bad[self._data.split.name_of(index)] = str(error)
                     else:
-                        piece.indexes.append(index)
+                        loaded.indexes.append(index)
                         break
-            piece.batch = self._collate(samples) if samples else None
+            loaded.batch = self._collate(samples) if samples else None
         except ZooError as error:
-            piece.error = ZooError(str(error))
-        return piece
+            loaded.error = ZooError(str(error))
+        return loaded
 
 
 def _leave_signals_to_the_trainer(worker: int) -> None:
@@ -105,22 +105,22 @@ def _leave_signals_to_the_trainer(worker: int) -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def _as_it_is(piece: Any) -> Any:
-    return piece
+def _as_it_is(loaded: Any) -> Any:
+    return loaded
 
 
 def _read(
-    reader: _Reader, orders: Iterable[Order], workers: int, placement: Placement
-) -> Generator[Piece, None, None]:
+    reader: _Reader, requests: Iterable[BatchRequest], workers: int, placement: Placement
+) -> Generator[LoadedBatch, None, None]:
     pin = placement.device.type == "cuda"
-    pieces: Iterator[Piece] = map(reader.__getitem__, orders)
+    stream: Iterator[LoadedBatch] = map(reader.__getitem__, requests)
     if workers or pin:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "This DataLoader will create")
             loader = DataLoader(
                 reader,
                 batch_size=None,
-                sampler=orders,
+                sampler=requests,
                 num_workers=workers,
                 collate_fn=_as_it_is,
                 pin_memory=pin,
@@ -128,18 +128,18 @@ def _read(
                 multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
                 generator=torch.Generator(),
             )
-            pieces = iter(loader)
+            stream = iter(loader)
     try:
-        for piece in pieces:
-            if piece.error:
-                raise piece.error
-            piece.batch = placement.move(piece.batch)
-            yield piece
+        for loaded in stream:
+            if loaded.error:
+                raise loaded.error
+            loaded.batch = placement.move(loaded.batch)
+            yield loaded
     finally:
-        if hasattr(pieces, "_shutdown_workers"):
-            pieces._shutdown_workers()
+        if hasattr(stream, "_shutdown_workers"):
+            stream._shutdown_workers()
             # torch ends a busy loader with SIGTERM, which ours ignore.
-            for process in getattr(pieces, "_workers", ()):
+            for process in getattr(stream, "_workers", ()):
                 process.kill()
 
 
@@ -155,41 +155,47 @@ def read_in_order(
     """Each batch on the device, with the indexes that it holds. Bad samples go to `bad` instead."""
     wanted = [int(index) for index in indexes]
     batches = (wanted[start : start + batch_size] for start in range(0, len(wanted), batch_size))
-    orders = (Order(batch, [derive_seed(seed, "plain", index) for index in batch]) for batch in batches)
+    requests = (
+        BatchRequest(batch, [derive_seed(seed, "plain", index) for index in batch]) for batch in batches
+    )
     workers = min(placement.workers, math.ceil(len(wanted) / batch_size) // 2)
-    for piece in _read(_Reader(data, collate, attempts=1), orders, workers, placement):
+    for loaded in _read(_Reader(data, collate, attempts=1), requests, workers, placement):
         if bad is not None:
-            bad.update(piece.bad)
-        if piece.indexes:
-            yield piece.batch, piece.indexes
+            bad.update(loaded.bad)
+        if loaded.indexes:
+            yield loaded.batch, loaded.indexes
 
 
-def training_orders(
-    sampler: Sampler, timeline: Timeline, seed: int, start: int, mine: range, pieces: int
-) -> Iterator[Order]:
-    """From step `start` on, each batch cut into `pieces`, of which this rank reads `mine`."""
+def training_requests(
+    sampler: Sampler, timeline: Timeline, seed: int, start: int, mine: range, parts: int
+) -> Iterator[BatchRequest]:
+    """From step `start` on, each batch cut into `parts` micro-batches, of which this rank reads `mine`."""
     step = start
     while step < timeline.total_steps:
         epoch, offset = timeline.locate(step)
         for batch in sampler.batches(epoch)[offset : offset + timeline.total_steps - step]:
             indexes, first_seed = batch.tolist(), derive_seed(seed, "sample", epoch, offset)
-            for piece in mine:
-                begin, end = (len(indexes) * edge // pieces for edge in (piece, piece + 1))
-                # Every rank must join every backward pass, so an empty piece borrows a sample that weighs 0.
+            for part in mine:
+                begin, end = (len(indexes) * edge // parts for edge in (part, part + 1))
+                # Every rank must join every backward pass, so an empty part borrows a sample that weighs 0.
                 slots = range(begin, max(end, begin + 1))
                 seeds = [first_seed + slot * 0x9E3779B1 for slot in slots]
-                yield Order([indexes[slot] for slot in slots], seeds, (end - begin) / len(batch), len(batch))
+                yield BatchRequest(
+                    [indexes[slot] for slot in slots], seeds, (end - begin) / len(batch), len(batch)
+                )
             step, offset = step + 1, offset + 1
 
 
 def read_for_training(
     data: Prepared,
-    orders: Iterable[Order],
+    requests: Iterable[BatchRequest],
     collate: Callable[[list[Any]], Any],
     placement: Placement,
     bad: BadSamples,
-) -> Generator[Piece, None, None]:
-    for piece in _read(_Reader(data, collate, attempts=bad.limit + 1), orders, placement.workers, placement):
-        if len(piece.indexes) < len(piece.order.indexes):
-            bad.add(piece.bad)
-        yield piece
+) -> Generator[LoadedBatch, None, None]:
+    for loaded in _read(
+        _Reader(data, collate, attempts=bad.limit + 1), requests, placement.workers, placement
+    ):
+        if len(loaded.indexes) < len(loaded.request.indexes):
+            bad.add(loaded.bad)
+        yield loaded

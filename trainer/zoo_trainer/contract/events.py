@@ -53,7 +53,7 @@ class Tracker:
         """This launch is over, whatever the reason. `summary` is what summary.json holds."""
 
 
-class Audience:
+class TrackerGroup:
     """Tells trackers of events. One that fails is reported, and the run goes on."""
 
     def __init__(self, trackers: Iterable[Tracker]) -> None:
@@ -61,7 +61,7 @@ class Audience:
         self._reported: set[tuple[int, str]] = set()
         self.stop_signal = 0  # set when a tracker raises `Interrupted`
 
-    def tell(self, event: str, *arguments: Any) -> None:
+    def notify(self, event: str, *arguments: Any) -> None:
         for index, tracker in enumerate(self._trackers):
             try:
                 getattr(tracker, event)(*arguments)

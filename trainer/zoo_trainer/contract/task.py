@@ -67,7 +67,7 @@ class Progress:
     epoch: int = 0
     total_steps: int = 0
     stage: str = ""
-    closes_step: bool = True  # False for all but the last piece of an accumulated batch
+    closes_step: bool = True  # False for all but the last micro-batch of a step
 
 
 # As torch's default, but a missing label, as in `predict`, stays None.

@@ -60,7 +60,7 @@ def explained(error: BaseException, folder: RunFolder, saved_step: int | None) -
         return WriteFailed(f"{error}{intact} Mend that, then: {folder.resume_command}")
     if isinstance(error, torch.OutOfMemoryError):
         return ZooError(
-            f"{str(error).split('. ')[0]}. Pass each batch in pieces with --set accumulate=2 or more, or "
+            f"{str(error).split('. ')[0]}. Use micro-batches, with --set accumulate=2 or more, or "
             "lower --batch-size."
         )
     if isinstance(error, RuntimeError) and "view size is not compatible" in str(error):

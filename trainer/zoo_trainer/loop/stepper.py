@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from zoo_trainer.batching.batches import Piece
+from zoo_trainer.batching.batches import LoadedBatch
 from zoo_trainer.batching.sampler import Sampler
 from zoo_trainer.contract.events import StepInfo
 from zoo_trainer.errors import ZooError, suggest
@@ -33,7 +33,7 @@ class Stepper:
         self._state, self._task, self._sampler = state, state.task, sampler
         self._rank = distributed.rank()
 
-    def launch(self, stream: Iterator[Piece]) -> Launched:
+    def launch(self, stream: Iterator[LoadedBatch]) -> Launched:
         """Never waits for the device."""
         state, progress, options = self._state, self._task.progress, self._task.options
         started, mark = time.perf_counter(), state.engine.mark
@@ -43,14 +43,16 @@ class Stepper:
         bad: dict[str, str] = {}
         for number in range(options.accumulate):
             asked = time.perf_counter()
-            piece = next(stream)
+            micro_batch = next(stream)
             waited += time.perf_counter() - asked
             mark("data")
-            bad.update(piece.bad)
+            bad.update(micro_batch.bad)
             progress.closes_step = number == options.accumulate - 1
             seed = derive_seed(options.seed, "step", state.step, self._rank, number)
             seed_globals(seed, state.placement.device)
-            state.engine.run_piece(piece.batch, piece.order.share, values, opens_step=number == 0)
+            state.engine.run_micro_batch(
+                micro_batch.batch, micro_batch.request.share, values, opens_step=number == 0
+            )
         values.send()
         state.step = progress.step = state.step + 1
         if state.average:
@@ -58,7 +60,7 @@ class Stepper:
             mark("EMA")
         seconds = time.perf_counter() - started
         return Launched(
-            state.step, progress.epoch, piece.order.step_samples, rates, values, bad, seconds, waited
+            state.step, progress.epoch, micro_batch.request.step_samples, rates, values, bad, seconds, waited
         )
 
     def read(self, step: Launched) -> StepInfo:

@@ -10,9 +10,9 @@ from typing import Any
 from torch import nn
 
 from zoo_trainer.batching.bad_samples import TooManyBad
-from zoo_trainer.batching.batches import Piece, Prepared, read_for_training, training_orders
+from zoo_trainer.batching.batches import LoadedBatch, Prepared, read_for_training, training_requests
 from zoo_trainer.batching.sampler import Sampler
-from zoo_trainer.contract.events import Audience, RunInfo, Tracker
+from zoo_trainer.contract.events import RunInfo, Tracker, TrackerGroup
 from zoo_trainer.contract.split import Split
 from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import Interrupted, ZooError
@@ -92,7 +92,7 @@ class Trainer:
     ) -> dict[str, Any]:
         """Train in a folder that the caller has locked, from its checkpoint if it has one."""
         self.folder, self.metadata = folder, metadata
-        self.audience = Audience(trackers if distributed.rank() == 0 else ())
+        self.trackers = TrackerGroup(trackers if distributed.rank() == 0 else ())
         self.saver = Saver(self.state, folder, metadata)
         resumed = self.saver.resume()
         self._rewire()
@@ -103,7 +103,7 @@ class Trainer:
         self._clock_zero = self._saved_at - self.state.seconds
         state, model, options = self.state, metadata["model"], metadata["options"]
         info = RunInfo(state.id, folder.path, model, options, state.step, self.timeline.total_steps)
-        self.audience.tell("on_start", info)
+        self.trackers.notify("on_start", info)
         try:
             if not resumed:
                 self._initialise(carried_rows)
@@ -176,14 +176,14 @@ class Trainer:
                     self._step(stream)
                 self._after_step()
 
-    def _open_stream(self, held: ExitStack) -> Iterator[Piece]:
-        pieces, rank = self.options.accumulate, distributed.rank()
-        mine, everyones = range(rank * pieces, (rank + 1) * pieces), pieces * distributed.world_size()
-        orders = training_orders(
+    def _open_stream(self, held: ExitStack) -> Iterator[LoadedBatch]:
+        parts, rank = self.options.accumulate, distributed.rank()
+        mine, everyones = range(rank * parts, (rank + 1) * parts), parts * distributed.world_size()
+        requests = training_requests(
             self.sampler, self.timeline, self.options.seed, self.state.step, mine, everyones
         )
         stream = read_for_training(
-            self.train, orders, self.task.collate, self.placement, self.state.bad_train
+            self.train, requests, self.task.collate, self.placement, self.state.bad_train
         )
         held.callback(stream.close)
         if self.options.autotune and self.placement.device.type == "cuda":
@@ -206,7 +206,7 @@ class Trainer:
         if self.state.stages.current.adversarial:
             self.state.scoreboard.stop_competing()
 
-    def _step(self, stream: Iterator[Piece]) -> None:
+    def _step(self, stream: Iterator[LoadedBatch]) -> None:
         launched = self._stepper.launch(stream)
         self._catch_up()
         self._unread = launched
@@ -219,7 +219,7 @@ class Trainer:
         if launched is None:
             return
         state, info = self.state, self._stepper.read(launched)
-        self.audience.tell("on_step", info)
+        self.trackers.notify("on_step", info)
         for name, value in info.values.items():
             state.unlogged.add(name, value, 1)
         if (
@@ -269,7 +269,7 @@ class Trainer:
         epochs, rest = self.timeline.locate(step)
         if not rest:
             self._catch_up()
-            self.audience.tell("on_epoch", epochs)
+            self.trackers.notify("on_epoch", epochs)
 
         stop_signal, overdue = self._agree()
         improved = state.scoreboard.best is not None and state.scoreboard.best.step == step
@@ -282,7 +282,7 @@ class Trainer:
     def _agree(self) -> tuple[int, bool]:
         """The signal that any rank has had, and whether rank 0's clock calls for a save."""
         overdue = 0 < self.options.save_minutes * 60 <= time.monotonic() - self._saved_at
-        wishes = distributed.gather((self._stop_signal or self.audience.stop_signal, overdue))
+        wishes = distributed.gather((self._stop_signal or self.trackers.stop_signal, overdue))
         return max(wish[0] for wish in wishes), wishes[0][1]
 
     def _interruption(self, signal_number: int) -> Interrupted:
@@ -311,7 +311,7 @@ class Trainer:
             average = self.state.average if self.state.better_now == "ema" else None
             with average.applied() if average else nullcontext():
                 samples = make_samples(self.task, self.val or self.plain_train, self.placement)
-            self.audience.tell("on_samples", self.state.step, samples)
+            self.trackers.notify("on_samples", self.state.step, samples)
             self.freezing.enter_training_mode()
 
     def _add_row(self, split: str, step: int, values: Mapping[str, float]) -> None:
@@ -319,7 +319,7 @@ class Trainer:
         epoch = self.timeline.locate(max(step - 1, 0))[0]
         row = {"step": step, "epoch": epoch, "split": split, "seconds": seconds, **values}
         distributed.on_rank_zero(lambda: self.folder.add_row(row))
-        self.audience.tell("on_metrics", row)
+        self.trackers.notify("on_metrics", row)
 
     def _save(self) -> None:
         self._catch_up()
@@ -354,5 +354,5 @@ class Trainer:
             if distributed.rank() == 0:
                 write_json(self.folder.summary, summary, indent=2)
         finally:
-            self.audience.tell("on_end", summary)
+            self.trackers.notify("on_end", summary)
         return summary

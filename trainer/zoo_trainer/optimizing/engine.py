@@ -57,8 +57,8 @@ class Engine:
         if not any(optimizer.trainable for optimizer in self.optimizers.values()):
             raise ZooError("Every parameter is frozen, so there is nothing to train. Freeze fewer.")
 
-    def run_piece(self, batch: Any, share: float, values: StepValues, opens_step: bool) -> None:
-        """Train on one piece of a step, which holds `share` of its samples."""
+    def run_micro_batch(self, batch: Any, share: float, values: StepValues, opens_step: bool) -> None:
+        """Train on one micro-batch of a step, which holds `share` of its samples."""
         closes_step, position = self._task.progress.closes_step, 0
         with closing(self._updates(batch)) as updates:  # type: ignore[type-var]
             for update in updates:
@@ -194,7 +194,7 @@ class Engine:
     def _uneven_window(self) -> ZooError:
         return ZooError(
             f"With accumulate={self._task.options.accumulate}, {type(self._task).__name__}.step must yield "
-            "the same Updates for every piece of a step. Change what decides them only when "
+            "the same Updates for every micro-batch of a step. Change what decides them only when "
             "`self.progress.closes_step` is true."
         )
 

@@ -7,25 +7,25 @@ from typing import Any
 import torch
 from torch import nn
 
-from zoo_trainer.batching.batches import Piece
+from zoo_trainer.batching.batches import LoadedBatch
 from zoo_trainer.contract.task import Task
 from zoo_trainer.hardware.devices import map_tensors
 
 _SHAPES_WORTH_TUNING = 4
 
 
-def autotuned(stream: Iterator[Piece]) -> Generator[Piece, None, None]:
+def autotuned(stream: Iterator[LoadedBatch]) -> Generator[LoadedBatch, None, None]:
     """Has cuDNN time its kernels for these batches, until their shapes turn out to keep changing."""
     before, seen = torch.backends.cudnn.benchmark, set[Any]()
     try:
-        for piece in stream:
+        for micro_batch in stream:
             if len(seen) <= _SHAPES_WORTH_TUNING:
                 shapes: list[Any] = []
-                map_tensors(piece.batch, shapes.append)  # type: ignore[arg-type]
+                map_tensors(micro_batch.batch, shapes.append)  # type: ignore[arg-type]
                 # Lists of boxes and labels vary too, but no convolution sees them.
                 seen.add(tuple(tensor.shape for tensor in shapes if tensor.ndim > 2))
                 torch.backends.cudnn.benchmark = len(seen) <= _SHAPES_WORTH_TUNING
-            yield piece
+            yield micro_batch
     finally:
         torch.backends.cudnn.benchmark = before
 

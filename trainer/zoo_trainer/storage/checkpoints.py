@@ -15,8 +15,8 @@ from torch import Tensor
 from zoo_trainer.errors import ZooError
 from zoo_trainer.storage.files import (
     FORMAT_VERSION,
+    Chunks,
     DamagedFile,
-    Pieces,
     encode_tensors,
     read_json,
     read_tensors,
@@ -60,10 +60,10 @@ class Checkpoints:
         }
         checksums = dict.fromkeys(files, 0)
 
-        def summed(name: str) -> Pieces:
-            for piece in files[name]:
-                checksums[name] = zlib.crc32(piece, checksums[name])
-                yield piece
+        def summed(name: str) -> Chunks:
+            for chunk in files[name]:
+                checksums[name] = zlib.crc32(chunk, checksums[name])
+                yield chunk
 
         manifest = {"format_version": FORMAT_VERSION, "best_step": best_step, "crc32": checksums}
         partial = self.folder / ".partial"

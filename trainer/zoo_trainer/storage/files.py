@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 
-Pieces = Iterable[bytes | memoryview]  # of a file
+Chunks = Iterable[bytes | memoryview]  # of a file
 
 
 class WriteFailed(ZooError):
@@ -47,9 +47,9 @@ def write_errors(path: Path) -> Iterator[None]:
         raise WriteFailed(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def write_synced(path: Path, pieces: Pieces) -> None:
+def write_synced(path: Path, chunks: Chunks) -> None:
     with path.open("wb") as file:
-        file.writelines(pieces)
+        file.writelines(chunks)
         file.flush()
         os.fsync(file.fileno())
 
@@ -68,11 +68,11 @@ def write_bytes(path: Path, data: bytes) -> None:
     _write_whole(path, [data])
 
 
-def _write_whole(path: Path, pieces: Pieces) -> None:
+def _write_whole(path: Path, chunks: Chunks) -> None:
     partial = path.with_name(f".{path.name}.partial")
     with write_errors(path):
         try:
-            write_synced(partial, pieces)
+            write_synced(partial, chunks)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -110,11 +110,11 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def encode_tensors(tensors: Mapping[str, "Tensor"], metadata: Mapping[str, Any]) -> Pieces:
+def encode_tensors(tensors: Mapping[str, "Tensor"], metadata: Mapping[str, Any]) -> Chunks:
     from zoo_trainer.storage import tensor_stream
 
     header = {"format": "pt", "producer": "zoo", "format_version": FORMAT_VERSION, **metadata}
-    return tensor_stream.pieces(tensors, {key: _encode_entry(value) for key, value in header.items()})
+    return tensor_stream.chunks(tensors, {key: _encode_entry(value) for key, value in header.items()})
 
 
 def _encode_entry(value: Any) -> str:

@@ -23,7 +23,7 @@ _TYPES = {
 }
 
 
-def pieces(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> Iterator[bytes | memoryview]:
+def chunks(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> Iterator[bytes | memoryview]:
     """Channels-last and tied tensors are stored plainly. Loading copies into place, which restores both."""
     # The widest first, so that each starts at a multiple of its element's size.
     names = sorted(tensors, key=lambda name: (-tensors[name].element_size(), name))
