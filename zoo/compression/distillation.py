@@ -4,6 +4,7 @@ One function of the student is watched during its step, and the teacher's counte
 arguments. So both see the same crop, mixture or noise, and the student runs only once.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,8 +19,10 @@ from zoo.compression.errors import CannotTeach
 from zoo.compression.teacher import class_columns, image_bridge, require_same_inputs
 from zoo.graphs.graphs import place_of
 from zoo.graphs.inferred import tensors_in
-from zoo_trainer.contract.task import Task, Update
+from zoo_trainer.contract.task import Task, Update, overrides
 from zoo_trainer.optimizing.ema import model_part
+from zoo_trainer.optimizing.engine import ExtraTerms
+from zoo_trainer.optimizing.optimizers import parameters_of
 
 TERM = "distillation"
 
@@ -60,7 +63,7 @@ def _functions(task: Task) -> dict[str, _Function]:
     found = {}
     if (graph := task.graph()) and not graph.ranked and (place := place_of(task, graph)):
         found["graph"] = _Function(task.get_submodule(place["module"]), place["method"])
-    if type(task).predict is not Task.predict:
+    if overrides(task, "predict"):
         found["predict"] = _Function(task, "predict")
     parts = model_part(task, dict(task.named_children()))  # type: ignore[arg-type]
     if len(nets := [name for name in parts if list(task.get_submodule(name).parameters())]) == 1:
@@ -116,33 +119,30 @@ class Distillation:
         except Exception:  # training batches may be of another form
             return False
 
-    def begin(self) -> None:
-        """From now on, the update of the student's model has the teacher's term too."""
+    def begin(self) -> ExtraTerms:
+        """Makes the teacher one of the student's helpers, and returns what the engine is to add."""
         task = self._student
         model = set(model_part(task, dict(task.named_parameters())).values())
-        learners = {
-            name for name, optim in task.optimizers().items() if model & _parameters(optim.parameters)
-        }
-        own_step = task.step
-
-        def step(batch: Any) -> Iterator[Update]:
-            calls: list[Call] = []
-            owed = self._predicts_anew
-            with self._ours.watched(calls):
-                for update in own_step(batch):
-                    names = [update.optimizers] if isinstance(update.optimizers, str) else update.optimizers
-                    if task.weight_of(TERM) and (not names or learners.intersection(names)):
-                        if owed:
-                            task.predict(batch)
-                        if losses := [self._loss(call) for call in calls if _has_gradient(call)]:
-                            update = replace(update, terms={**update.terms, TERM: torch.stack(losses).mean()})
-                        owed = False
-                        calls.clear()
-                    yield update
-
+        learners = {name for name, optim in task.optimizers().items() if model & set(parameters_of(optim))}
         task.helper["teacher"] = self._teacher
         task.loss_weights = {TERM: 1.0, **task.loss_weights}
-        vars(task)["step"] = step
+        return functools.partial(self._add_term, learners)
+
+    def _add_term(self, learners: set[str], batch: Any, updates: Iterator[Update]) -> Iterator[Update]:
+        """To each update of the optimizers that train the student's model."""
+        calls: list[Call] = []
+        owed = self._predicts_anew
+        with self._ours.watched(calls):
+            for update in updates:
+                names = [update.optimizers] if isinstance(update.optimizers, str) else update.optimizers
+                if self._student.weight_of(TERM) and (not names or learners.intersection(names)):
+                    if owed:
+                        self._student.predict(batch)
+                    if losses := [self._loss(call) for call in calls if _has_gradient(call)]:
+                        update = replace(update, terms={**update.terms, TERM: torch.stack(losses).mean()})
+                    owed = False
+                    calls.clear()
+                yield update
 
     @torch.no_grad()
     def _targets(self, call: Call) -> list[Tensor]:
@@ -158,8 +158,3 @@ class Distillation:
 
 def _has_gradient(call: Call) -> bool:
     return any(output.requires_grad for output in call[2])
-
-
-def _parameters(declared: Any) -> set[nn.Parameter]:
-    parts = [declared] if isinstance(declared, nn.Module | nn.Parameter) else declared
-    return {p for part in parts for p in (part.parameters() if isinstance(part, nn.Module) else [part])}

@@ -232,3 +232,8 @@ class Task(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+
+def overrides(task: Task | type[Task], method: str) -> bool:
+    """Whether a task's class has its own version of one of `Task`'s methods."""
+    return getattr(task if isinstance(task, type) else type(task), method) is not getattr(Task, method)

@@ -5,8 +5,8 @@ import os
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import torch
@@ -16,23 +16,30 @@ from zoo_trainer.storage.files import write_errors
 
 log = logging.getLogger("zoo")
 
+Timed = Callable[[int], AbstractContextManager[None]]  # gives the context for a step
+
 _WARM_UP, _STEPS, _OPERATORS = 2, 10, 10
 
 
 class Profile:
     """Times a few steps early in a launch. They are slower, since each phase waits for the device."""
 
-    def __init__(self, engine: Engine, device: torch.device, first: int, last: int, trace: Path) -> None:
-        """The launch takes the steps from `first` up to `last`, counted from 0."""
+    def __init__(self, engine: Engine, device: torch.device, steps: range, trace: Path) -> None:
+        """`steps` are those of the launch, counted from 0."""
         self._engine, self._device, self._trace = engine, device, trace
-        start = max(first, min(first + _WARM_UP, last - 1))
-        self.steps = range(start, min(start + _STEPS, last))
+        self._steps = steps[min(_WARM_UP, len(steps) - 1) :][:_STEPS]
         self._timed = 0
         self._phases: dict[str, float] = defaultdict(float)
         self._operators: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])  # seconds, calls
 
+    def __enter__(self) -> Timed:
+        return lambda step: self._time(step) if step in self._steps else nullcontext()
+
+    def __exit__(self, *_: object) -> None:
+        self._report()  # of a run that stops early
+
     @contextmanager
-    def step(self) -> Iterator[None]:
+    def _time(self, step: int) -> Iterator[None]:
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it prints lines of its own at every start
         activities = [torch.profiler.ProfilerActivity.CPU]
         if self._device.type == "cuda":
@@ -56,8 +63,10 @@ class Profile:
             with write_errors(self._trace):
                 profiler.export_chrome_trace(str(self._trace))
         self._timed += 1
+        if step == self._steps[-1]:
+            self._report()
 
-    def report(self) -> None:
+    def _report(self) -> None:
         """Says what was timed so far, once."""
         steps, self._timed = self._timed, 0
         if not steps:

@@ -14,7 +14,7 @@ from zoo_trainer.errors import ZooError
 from zoo_trainer.hardware import distributed
 from zoo_trainer.hardware.devices import Placement, map_tensors
 from zoo_trainer.optimizing.ema import Average
-from zoo_trainer.optimizing.engine import Engine
+from zoo_trainer.optimizing.engine import Engine, ExtraTerms
 from zoo_trainer.optimizing.stages import Stages
 from zoo_trainer.optimizing.step_values import WeightedMeans
 from zoo_trainer.scoring.scoreboard import Scoreboard
@@ -27,7 +27,13 @@ class RunState:
     """The position in the data, the rates and all randomness follow from `step`, so they need no saving."""
 
     def __init__(
-        self, task: Task, placement: Placement, timeline: Timeline, train_size: int, val_size: int
+        self,
+        task: Task,
+        placement: Placement,
+        timeline: Timeline,
+        train_size: int,
+        val_size: int,
+        extra_terms: ExtraTerms | None,
     ) -> None:
         self.task = task
         self.placement = placement
@@ -42,7 +48,7 @@ class RunState:
         self.bad_val = BadSamples("validation", val_size, task.options.max_bad_share)
         self.unlogged = WeightedMeans()
         self.stages = Stages(task, timeline)
-        self.engine = Engine(task, placement)
+        self.engine = Engine(task, placement, extra_terms)
         self.average = Average(task, task.options.ema_decay) if task.options.ema else None
         self.scoreboard = Scoreboard(task)
 

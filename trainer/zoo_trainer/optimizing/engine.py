@@ -7,13 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo_trainer.contract.task import Task, Update
+from zoo_trainer.contract.task import Task, Update, overrides
 from zoo_trainer.errors import ZooError, suggest
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.distributed import world_size
 from zoo_trainer.hardware.exchange import Exchange
 from zoo_trainer.optimizing.optimizers import Optimizer
 from zoo_trainer.optimizing.step_values import StepValues
+
+# Passes a batch's Updates on, with terms that are not the task's own, such as a teacher's.
+ExtraTerms = Callable[[Any, Iterator[Update]], Iterator[Update]]
 
 
 def _autocast_depth() -> int:
@@ -35,8 +38,9 @@ def _backward(loss: Tensor, parameters: list[torch.nn.Parameter], update: Update
 
 
 class Engine:
-    def __init__(self, task: Task, placement: Placement) -> None:
+    def __init__(self, task: Task, placement: Placement, extra_terms: ExtraTerms | None = None) -> None:
         self._task = task
+        self._extra_terms = extra_terms
         self._placement = placement
         self.optimizers = {name: Optimizer(name, optim, task) for name, optim in task.optimizers().items()}
         self._scalers: dict[str, torch.GradScaler] = {}
@@ -45,8 +49,8 @@ class Engine:
         self._window: list[tuple[list[Optimizer], list[Tensor | None]]] = []
         self._ranks = world_size()
         self.mark: Callable[[str], None] = lambda phase: None  # told as each phase of a step ends
-        self._has_one_update = type(task).step is Task.step
-        self._acts_after_updates = type(task).after_update is not Task.after_update or any(
+        self._has_one_update = not overrides(task, "step")
+        self._acts_after_updates = overrides(task, "after_update") or any(
             hasattr(criterion, "after_update") for criterion in task.criterion.values()
         )
 
@@ -82,6 +86,8 @@ class Engine:
         steps = self._task.step(batch)
         if not isinstance(steps, Iterator):
             raise ZooError(f"{type(self._task).__name__}.step must `yield` each Update, not return it.")
+        if self._extra_terms:
+            steps = self._extra_terms(batch, steps)
         while True:
             # Around each `next` alone, so that neither backward nor the optimizer runs under autocast.
             with self._placement.autocast():

@@ -16,7 +16,7 @@ from zoo_trainer.speed.fused_adam import direct_step
 from zoo_trainer.timeline import Timeline
 
 
-def _parameters_of(declared: Optim) -> list[nn.Parameter]:
+def parameters_of(declared: Optim) -> list[nn.Parameter]:
     single = isinstance(declared.parameters, nn.Module | nn.Parameter)
     parts: Any = [declared.parameters] if single else declared.parameters
     found = (p for part in parts for p in (part.parameters() if isinstance(part, nn.Module) else [part]))
@@ -54,7 +54,7 @@ class Optimizer:
         except TypeError as error:
             raise ZooError(f"The optimizer '{name}' overrides an unknown option: {error}.") from error
         check_schedule(self.options)
-        self.parameters = _parameters_of(declared)
+        self.parameters = parameters_of(declared)
         if not self.parameters:
             raise ZooError(f"The optimizer '{name}' has no parameters. Check the task's `optimizers`.")
         if not set(self.parameters) <= set(task.parameters()):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo_trainer.batching.batches import Prepared, read_in_order
-from zoo_trainer.contract.task import Task
+from zoo_trainer.contract.task import Task, overrides
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.seeding import derive_seed
@@ -24,7 +24,7 @@ _SECONDS_BETWEEN_NEWS = 15
 
 
 def can_fit_head(task: Task) -> bool:
-    if len(task.heads) != 1 or type(task).head_inputs is Task.head_inputs:
+    if len(task.heads) != 1 or not overrides(task, "head_inputs"):
         return False
     head = dict(task.named_modules()).get(next(iter(task.heads)))
     pointwise = isinstance(head, nn.Conv2d) and head.kernel_size == (1, 1) and head.groups == 1

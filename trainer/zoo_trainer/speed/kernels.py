@@ -1,7 +1,7 @@
 """Faster kernels for a run: cuDNN's autotuning, and torch.compile."""
 
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -9,7 +9,8 @@ from torch import nn
 
 from zoo_trainer.batching.batches import LoadedBatch
 from zoo_trainer.contract.task import Task
-from zoo_trainer.hardware.devices import map_tensors
+from zoo_trainer.hardware.devices import Placement, map_tensors
+from zoo_trainer.speed.wide_convolutions import quicker_weight_gradients
 
 _SHAPES_WORTH_TUNING = 4
 
@@ -30,8 +31,14 @@ def autotuned(stream: Iterator[LoadedBatch]) -> Generator[LoadedBatch, None, Non
         torch.backends.cudnn.benchmark = before
 
 
+def tuned(task: Task, placement: Placement) -> AbstractContextManager[None]:
+    if task.options.compile:
+        return _compiled(task)
+    return quicker_weight_gradients(task) if placement.device.type == "cpu" else nullcontext()
+
+
 @contextmanager
-def compiled(task: Task) -> Iterator[None]:
+def _compiled(task: Task) -> Iterator[None]:
     """Compiles the task's nets in place, so that their tensors keep their names, and undoes it after."""
     nets = [net for part in (*task.children(), *task.helper.values()) for net in _callable_parts(part)]
     nets = [net for net in nets if net._compiled_call_impl is None]

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo_trainer.contract.task import Task
+from zoo_trainer.contract.task import Task, overrides
 
 Pair = Sequence[int]
 
@@ -82,7 +82,7 @@ def _is_wide(module: nn.Module) -> bool:
 def quicker_weight_gradients(task: Task) -> Iterator[None]:
     """For training on a CPU."""
     # With several Updates, each would pay for the gradients of the others' nets as well.
-    gains = torch.backends.cpu.get_cpu_capability() == "AVX2" and type(task).step is Task.step
+    gains = torch.backends.cpu.get_cpu_capability() == "AVX2" and not overrides(task, "step")
     wide: list[Any] = list(filter(_is_wide, task.modules())) if gains else []
     for conv in wide:
         conv.forward = partial(_forward, conv)
