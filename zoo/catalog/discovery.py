@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from importlib import metadata
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
@@ -19,6 +19,9 @@ from zoo.contract.options import DataOptions, Options
 from zoo.contract.records import API_VERSION, Data, Hook, Loss, Model, Record
 from zoo.registry import index as registry
 from zoo_trainer.errors import ZooError, suggest
+
+if TYPE_CHECKING:
+    from zoo_trainer.contract.task import Task
 
 GROUPS: dict[str, type[Record]] = {
     "zoo.models": Model,
@@ -176,6 +179,17 @@ def import_target(target: Record | str) -> Any:
         package = _package_of(target)
         culprit = f"The package {package}" if package else "A plugin"
         raise ZooError(f"{culprit} cannot be used: {error}. Mend, upgrade or reinstall it.") from error
+
+
+def import_task(model: Model) -> "type[Task]":
+    """The class of a model's task. This imports torch."""
+    from zoo_trainer.contract.task import Task
+
+    target = import_target(model)
+    kind = target if isinstance(target, type) else type(target)
+    if not issubclass(kind, Task):
+        raise ZooError(f"The target of the model {model.name} must be a subclass of zoo.Task.")
+    return kind
 
 
 def canonical(package: str) -> str:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from zoo_trainer.batching.batches import Prepared, read_in_order
 from zoo_trainer.contract.split import Split
-from zoo_trainer.contract.task import Task
+from zoo_trainer.contract.task import Task, overrides
 from zoo_trainer.errors import ZooError
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.seeding import derive_seed, seed_globals
@@ -35,8 +35,7 @@ def drawn_batches(
 
 def inference_of(task: Task) -> Callable[[Any], Any]:
     """What runs the trained model on a batch. A generator of images from noise may have only `samples`."""
-    kind = type(task)
-    return task.samples if kind.predict is Task.predict and kind.evaluate is Task.evaluate else task.evaluate
+    return task.evaluate if overrides(task, "predict") or overrides(task, "evaluate") else task.samples
 
 
 def first_line(error: Exception) -> str:

@@ -14,7 +14,7 @@ from zoo.datasets.manifest import Listing, names_of
 from zoo.datasets.splitting import hold_out
 from zoo.datasets.views import join, numbered, subset
 from zoo_trainer.contract.split import Split
-from zoo_trainer.contract.task import Facts, Task
+from zoo_trainer.contract.task import Facts, overrides
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.hardware.distributed import on_rank_zero
 
@@ -113,7 +113,7 @@ def assemble(
 
 
 def _is_scored(resolved: Resolved) -> bool:
-    return resolved.task_class.metrics is not Task.metrics
+    return overrides(resolved.task_class, "metrics")
 
 
 def _hold_out(split: Split, source: DataSource, resolved: Resolved, earlier: EarlierRun | None) -> np.ndarray:

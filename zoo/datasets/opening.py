@@ -14,7 +14,8 @@ from zoo import downloads
 from zoo.base.cache import cache_folder
 from zoo.catalog import discovery
 from zoo.catalog.unpackaged import Datasets
-from zoo.config.resolving import Resolved, data_records
+from zoo.config.checking import data_records
+from zoo.config.resolving import Resolved
 from zoo.contract.data_source import DataSource
 from zoo.contract.records import Data
 from zoo_trainer.errors import ZooError

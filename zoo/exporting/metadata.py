@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from zoo.config.scopes import without_private
 from zoo.graphs.graphs import place_of
 from zoo.graphs.sizes import dimension_name, free_axes
 from zoo.models.building import settle
@@ -13,8 +14,6 @@ from zoo.models.trained import Trained
 from zoo_trainer.contract.graph import Graph
 from zoo_trainer.contract.task import Task
 from zoo_trainer.storage.files import FORMAT_VERSION
-
-_PRIVATE = ("data", "load", "teacher")  # paths on the user's machine
 
 
 def describe_model(trained: Trained, task: Task) -> dict[str, Any]:
@@ -25,7 +24,7 @@ def describe_model(trained: Trained, task: Task) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "model": trained.resolved.name,
         "labels": task.facts.get("classes", []),
-        "options": {key: value for key, value in options.items() if key not in _PRIVATE},
+        "options": without_private(options),
         "facts": task.facts,
         **{
             key: stored[key]

@@ -21,7 +21,7 @@ from zoo.graphs.standing_in import small_buffers
 from zoo.graphs.tracing import cause_of, missing_operator, quietly, tracing
 from zoo.models.trained import Trained, with_own_task
 from zoo_trainer.contract.graph import Graph
-from zoo_trainer.contract.task import Task
+from zoo_trainer.contract.task import Task, overrides
 from zoo_trainer.errors import ZooError
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.seeding import callers_randomness_kept
@@ -119,9 +119,7 @@ def _write_freest(trained: Trained, task: Task, format: str, path: Path) -> dict
 def _may_be_fixed(task: Task, graph: Graph) -> bool:
     """Only at the size that the model was trained at. A declared example may be much smaller."""
     sizes = {graph.inputs[name].shape[dim] for name, axes in graph.axes.items() for dim in axes}
-    return bool(sizes) and (
-        type(task).graph is Task.graph or sizes == {graph.preprocessing.get("image_size")}
-    )
+    return bool(sizes) and (not overrides(task, "graph") or sizes == {graph.preprocessing.get("image_size")})
 
 
 def _write_graph(trained: Trained, task: Task, graph: Graph, format: str, path: Path) -> dict[str, Any]:

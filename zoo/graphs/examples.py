@@ -13,10 +13,12 @@ from torch import Tensor
 
 from zoo import limits
 from zoo.catalog import discovery
-from zoo.config.resolving import Resolved, data_records, read_config
+from zoo.config.arguments import read_config
+from zoo.config.checking import data_records
+from zoo.config.resolving import Resolved
 from zoo.datasets.opening import open_sources
 from zoo_trainer.contract.split import Split
-from zoo_trainer.contract.task import Task
+from zoo_trainer.contract.task import Task, overrides
 from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import SampleError
 from zoo_trainer.hardware.devices import map_tensors
@@ -28,7 +30,7 @@ _SAMPLES, _TRIES = 2, 16
 
 def example_entry(task: Task, split: Split) -> dict[str, Any]:
     """For a model file's metadata, so that it can be exported when its data is gone."""
-    if type(task).graph is not Task.graph:
+    if overrides(task, "graph"):
         return {}
     try:
         return {"example": _outline(_read_batch(task, split))}

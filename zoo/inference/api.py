@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from zoo.catalog import discovery
 from zoo.catalog.unpackaged import Datasets
-from zoo.config.resolving import data_records
+from zoo.config.checking import data_records
 from zoo.contract.data_source import DataSource
 from zoo.contract.inputs import gather_inputs
 from zoo.contract.media import Text

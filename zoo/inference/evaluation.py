@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo.config.resolving import Resolved, read_config
+from zoo.config.arguments import read_config
+from zoo.config.resolving import Resolved
 from zoo.contract.data_source import DataSource
 from zoo.datasets.assembly import announce, facts_of, splits_of
 from zoo.datasets.earlier_run import EarlierRun

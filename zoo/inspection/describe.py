@@ -12,7 +12,8 @@ import msgspec
 from msgspec import inspect
 
 from zoo.catalog import discovery
-from zoo.config.resolving import data_records, option_fields, resolve
+from zoo.config.checking import data_records, option_fields
+from zoo.config.resolving import resolve
 from zoo.config.values import choices, type_name
 from zoo.contract.options import Options
 from zoo.contract.records import Model

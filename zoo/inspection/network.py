@@ -8,7 +8,8 @@ from typing import Any
 from torch import nn
 
 from zoo.catalog import discovery
-from zoo.config.resolving import Resolved, data_records, resolve
+from zoo.config.checking import data_records
+from zoo.config.resolving import Resolved, resolve
 from zoo.datasets.assembly import assemble
 from zoo.datasets.opening import open_sources
 from zoo.inspection.cost import Cost, count_cost

@@ -1,11 +1,10 @@
-"""The `--load` entries of a command, from their names into a task."""
+"""Putting the weights of a command's `--load` entries into a task."""
 
 import logging
 from collections.abc import Sequence
-from typing import Any
 
-from zoo.config.resolving import Resolved
 from zoo.models import weight_sources
+from zoo.models.weight_sources import Loads
 from zoo.models.widths import apply_widths
 from zoo_trainer.contract.task import Task
 from zoo_trainer.contract.weights import Weights
@@ -13,25 +12,6 @@ from zoo_trainer.errors import ZooError
 from zoo_trainer.weights.matching import LoadReport, LoadRules, load_all, load_weights
 
 log = logging.getLogger("zoo")
-
-Loads = list[tuple[str, Weights]]  # (the part to fill, or "" for the whole model; its weights)
-
-
-def fetch_all(options: Any) -> Loads:
-    entries = map(weight_sources.split_entry, options.load)
-    return [
-        (part, weight_sources.fetch_weights(source, key=options.load_key, trust_pickle=options.trust_pickle))
-        for part, source in entries
-    ]
-
-
-def interpreted(resolved: Resolved, loads: Loads) -> Loads:
-    kind = resolved.task_class
-    return [(part, weights if part else kind.interpret(weights)) for part, weights in loads]
-
-
-def for_whole_model(loads: Loads) -> list[Weights]:
-    return [weights for part, weights in loads if not part]
 
 
 def load_into(task: Task, loads: Loads) -> list[LoadReport]:

@@ -8,10 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from zoo.catalog import discovery
 from zoo.catalog.unpackaged import PREFIX
-from zoo.config.resolving import Resolved, loading_options, resolve, restore
-from zoo.models.weight_sources import identified
+from zoo.config.arguments import Arguments
+from zoo.config.resolving import Layers, Resolved, loading_options
+from zoo.config.scopes import scope_of
+from zoo.models.weight_sources import Loads, fetch_all, for_whole_model, identified, interpreted
 from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.storage.files import is_ours, read_metadata
@@ -24,23 +28,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("zoo")
 
-# Of the stored options, these described one training launch and not the model.
-_NOT_CARRIED = {"device", "devices", "workers", "precision", "hooks", "data", "data_source", "data_weights"}
-_NOT_CARRIED |= {
-    "load",
-    "load_key",
-    "load_rename",
-    "load_include",
-    "load_exclude",
-    "load_strict",
-    "trust_pickle",
-}
-
 
 @dataclass
 class Trained:
     resolved: Resolved
-    loads: list[tuple[str, Weights]]
+    loads: Loads
     run: RunFolder | None = None  # if the weights are a run's, which knows its data
     onnx: Path | None = None  # if an exported graph stands in for the weights
 
@@ -115,34 +107,32 @@ def with_own_task(trained: Trained) -> Trained:
 
 def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any]) -> Trained:
     """`target` is a source of weights, or a model whose weights are in the option `load`."""
-    early, model = loading_options(settings, options), target
-    if isinstance(target, str | os.PathLike) and _names_weights(os.fspath(target), bool(early.load)):
-        model, entries = None, [os.fspath(target), *early.load]
-        early = loading_options(settings, {**options, "load": entries})
-        _check_options_early(Path(target), settings, options)
-    else:
-        name = resolve(model, settings=settings, options=options).name
-        if not early.load:
-            raise ZooError(f"{name} has no weights yet. Give a run folder in its place, or add --load SRC.")
-
-    from zoo.models import loading
-
-    graph = _exported_graph(early.load)
-    loads = [("", graph)] if graph else loading.fetch_all(early)
-    model = identified(loads) if model is None else model
-    resolved = resolve(model, settings=settings, options=options)
-    if graph and graph.model != resolved.name:
+    arguments = Arguments(settings, options)
+    loading, model = loading_options(arguments), target
+    if isinstance(target, str | os.PathLike) and _names_weights(os.fspath(target), bool(loading.load)):
+        loading = msgspec.structs.replace(loading, load=[os.fspath(target), *loading.load])
+        # Where the model is known this early, a mistyped option need not wait for torch.
+        model = _model_in_header(Path(target)) if settings or any(options.values()) else None
+    layers = None if model is None else Layers(model, arguments)
+    if layers and not loading.load:
         raise ZooError(
-            f"{graph.name} is an export of {graph.model}, not of {resolved.name}. Name the file alone."
+            f"{layers.name} has no weights yet. Give a run folder in its place, or add --load SRC."
         )
-    loads = loads if graph else loading.interpreted(resolved, loads)
-    whole = loading.for_whole_model(loads)
-    if whole and whole[-1].model == resolved.name:
-        stored = {key: value for key, value in whole[-1].options.items() if key not in _NOT_CARRIED}
-        stored["losses"] = _installed(stored.get("losses", {}))
-        resolved = restore(model, stored, whole[-1].name, settings, options)
+
+    graph = _exported_graph(loading.load)
+    loads = [("", graph)] if graph else fetch_all(loading)
+    layers = layers or Layers(identified(loads), arguments)
+    if graph and graph.model != layers.name:
+        raise ZooError(
+            f"{graph.name} is an export of {graph.model}, not of {layers.name}. Name the file alone."
+        )
+    loads = loads if graph else interpreted(layers.record, loads)
+    whole = for_whole_model(loads)
+    if whole and whole[-1].model == layers.name:
+        stored = {key: value for key, value in whole[-1].options.items() if scope_of(key).inherited}
+        resolved = layers.restore(stored | {"losses": _installed(stored.get("losses", {}))}, whole[-1].name)
     else:
-        resolved = resolve(model, settings=settings, options=options, weights=whole)
+        resolved = layers.resolve(whole)
     run = _run_of(whole[-1]) if whole and whole[-1].model else None
     return Trained(resolved, loads, run, Path(graph.name).expanduser() if graph else None)
 
@@ -199,10 +189,7 @@ def _is_registered(name: str) -> bool:
     return registry.find_weights(name) is not None
 
 
-def _check_options_early(path: Path, settings: Sequence[str], options: Mapping[str, Any]) -> None:
-    """Our own files name their model in a header, so a mistyped option need not wait for torch."""
+def _model_in_header(path: Path) -> str | None:
     file = RunFolder(path).model if path.is_dir() else path
-    if file.is_file() and is_ours(file):
-        name = read_metadata(file).get("model", PREFIX)
-        if not name.startswith(PREFIX) and (settings or any(options.values())):
-            resolve(name, settings=settings, options=options)
+    name = read_metadata(file).get("model", PREFIX) if file.is_file() and is_ours(file) else PREFIX
+    return None if name.startswith(PREFIX) else name

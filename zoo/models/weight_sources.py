@@ -3,19 +3,22 @@
 import logging
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from zoo import downloads, limits
 from zoo.catalog import discovery
 from zoo.catalog.unpackaged import PREFIX
+from zoo.contract.options import Options
+from zoo.contract.records import Model
 from zoo.models import hub
 from zoo.registry import index as registry
 from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing, suggest
 
 log = logging.getLogger("zoo")
+
+Loads = list[tuple[str, Weights]]  # (the part to fill, or "" for the whole model; its weights)
 
 _BEST, _LAST = "model.safetensors", "last.safetensors"
 _PART = re.compile(r"(?!epoch=\d)([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
@@ -33,6 +36,22 @@ def absolute_entry(entry: str) -> str:
     if path := _local(source):
         source = os.path.abspath(path)
     return f"{part}={source}" if part else source
+
+
+def fetch_all(options: Options) -> Loads:
+    return [
+        (part, fetch_weights(source, key=options.load_key, trust_pickle=options.trust_pickle))
+        for part, source in map(split_entry, options.load)
+    ]
+
+
+def interpreted(model: Model, loads: Loads) -> Loads:
+    kind = discovery.import_task(model)
+    return [(part, weights if part else kind.interpret(weights)) for part, weights in loads]
+
+
+def for_whole_model(loads: Loads) -> list[Weights]:
+    return [weights for part, weights in loads if not part]
 
 
 def fetch_weights(source: str | Path, *, key: str = "", trust_pickle: bool = False) -> Weights:
@@ -153,7 +172,7 @@ def _require_plugin(model: str, weights: Weights) -> None:
         raise ZooError(f"{weights.name} needs {listing(packages)}, which trained it. {error}") from error
 
 
-def identified(loads: Sequence[tuple[str, Weights]]) -> str:
+def identified(loads: Loads) -> str:
     for part, weights in loads:
         if not part and (name := identify(weights)):
             if name.startswith(PREFIX):

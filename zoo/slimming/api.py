@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from zoo.config.resolving import Resolved, loading_options, read_config, restore
+from zoo.config.arguments import Arguments, read_config
+from zoo.config.resolving import Layers, Resolved, loading_options
 from zoo.datasets.opening import take_data
 from zoo.models.trained import Trained, find_trained
 from zoo.slimming.request import Request
@@ -70,14 +71,16 @@ def slim(
     of them it prunes a quarter and quantises, as far as the model allows. `options` are the recovery run's.
     """
     datasets, options = take_data(data, options)
-    early = loading_options(settings, options)
+    early = loading_options(Arguments(settings, options))
     loading = {key: getattr(early, key) for key in ("load", "load_key", "trust_pickle")}
     original = find_trained(target, (), loading | {key: options.get(key) for key in _MACHINE})
     if original.onnx:
         raise ZooError(f"{original.onnx} is an export. Slim the run or model file that it came from.")
     model = original.resolved.name if isinstance(target, str | os.PathLike) else original.resolved.record
     asked = {**options, "load": None, "prune": prune, "teacher": teacher and os.fspath(teacher)}
-    resolved = restore(model, _recovery_values(original), original.main.name, settings, asked)
+    resolved = Layers(model, Arguments(settings, asked)).restore(
+        _recovery_values(original), original.main.name
+    )
     insists = bool(resolved.options.prune or resolved.options.teacher or int8)
     if not insists and "prune" not in resolved.given:
         resolved = resolved.changed({"prune": DEFAULT_SHARE})

@@ -11,7 +11,7 @@ from typing import Any
 
 from zoo.base.extras import require
 from zoo.compression.errors import CannotQuantise, CannotTeach, Unsuited
-from zoo.config.resolving import read_config
+from zoo.config.arguments import read_config
 from zoo.datasets.assembly import assemble, facts_of
 from zoo.datasets.earlier_run import EarlierRun
 from zoo.datasets.opening import open_sources

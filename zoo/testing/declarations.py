@@ -8,7 +8,9 @@ import tomli_w
 
 from zoo import limits
 from zoo.catalog import discovery
-from zoo.config.resolving import option_fields, resolve, restore
+from zoo.config.arguments import Arguments
+from zoo.config.checking import option_fields
+from zoo.config.resolving import Layers, resolve
 from zoo.testing.trial import Trial
 from zoo.testing.verdicts import Fault
 from zoo_trainer.errors import listing
@@ -63,7 +65,7 @@ def check_options(trial: Trial) -> str:
         for finetune in (False, True):
             resolved = resolve(trial.name, recipe=recipe, finetune=finetune)
             stored = limits.parse_toml(tomli_w.dumps(resolved.plain_values()), "config.toml")
-            restored = restore(trial.name, stored, "config.toml")
+            restored = Layers(trial.name, Arguments()).restore(stored, "config.toml")
             if lost := [key for key, value in resolved.values.items() if restored.values.get(key) != value]:
                 raise Fault(
                     f"{listing(lost)} of {f'the recipe {recipe}' if recipe else 'the defaults'} would change "

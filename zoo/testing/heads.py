@@ -2,7 +2,8 @@
 
 import torch
 
-from zoo.config.resolving import restore
+from zoo.config.arguments import Arguments
+from zoo.config.resolving import Layers
 from zoo.models import weight_sources
 from zoo.models.building import build_task
 from zoo.testing.trial import Trial
@@ -35,7 +36,7 @@ def check_head(trial: Trial) -> str:
         raise NotApplicable("no layer depends on labels")
 
     weights = trial.task_class.interpret(weight_sources.fetch_weights(str(trial.training.folder.model)))
-    resolved = restore(trial.name, weights.options, weights.name)
+    resolved = Layers(trial.name, Arguments()).restore(weights.options, weights.name)
     task = build_task(resolved, trained.facts | grown, training=False)
     old, new = weights.tensors, model_part(task, task.state_dict())
     resized = [name for name in new if name not in old or old[name].shape != new[name].shape]

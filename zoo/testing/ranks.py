@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 import zoo
-from zoo.config.resolving import Resolved, find
+from zoo.catalog import discovery
 from zoo.processes import launcher
 from zoo.testing.compare import differences
 from zoo.testing.trial import Trial, checkpoints_only
@@ -48,8 +48,7 @@ def check_ranks(trial: Trial) -> str:
 
 
 def _train(model: str, sample: Any, out: Any, arguments: dict[str, Any]) -> zoo.Run:
-    name, record, _ = find(model)
-    task_class = Resolved(name, record, {}, {}).task_class
+    task_class = discovery.import_task(discovery.find_model(model))
     with _Lockstep().on(task_class), checkpoints_only(lambda step: False):
         return zoo.train(model, sample, out=out, **arguments)
 

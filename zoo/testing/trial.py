@@ -108,7 +108,7 @@ class Trial:
     @property
     @owned_by("record")
     def task_class(self) -> type[Task]:
-        return Resolved(self.model, self.record, {}, {}).task_class
+        return discovery.import_task(self.record)
 
     @property
     @owned_by("record")

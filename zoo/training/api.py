@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from zoo.config.arguments import Arguments
 from zoo.processes import launcher
 from zoo.training.plans import Plan, plan_new_run, plan_resume
 from zoo_trainer.contract.events import Tracker
@@ -57,7 +58,8 @@ def train(
     `options` are the model's, typed; `settings` gives them as the KEY=VALUE text of `--set`.
     With `resume`, a run that is already in `out` goes on.
     """
-    return _carry_out(plan_new_run(model, data, out, recipe, config, resume, settings, options), trackers)
+    plan = plan_new_run(model, data, out, resume, Arguments(settings, options, recipe, config))
+    return _carry_out(plan, trackers)
 
 
 def finetune(
@@ -73,7 +75,7 @@ def finetune(
     **options: Any,
 ) -> Run:
     """Adapt the weights in `load` to new data. As `train`, but the weights may say what the model is."""
-    plan = plan_new_run(model, data, out, recipe, config, resume, settings, options, finetune=True)
+    plan = plan_new_run(model, data, out, resume, Arguments(settings, options, recipe, config), finetune=True)
     return _carry_out(plan, trackers)
 
 

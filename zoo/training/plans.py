@@ -2,48 +2,29 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from zoo.catalog.unpackaged import PREFIX
-from zoo.config.resolving import Resolved, loading_options, read_config, resolve, restore
+from zoo.config.arguments import Arguments, read_config
+from zoo.config.resolving import Layers, Resolved, loading_options
+from zoo.config.scopes import scope_of
 from zoo.datasets.opening import absolute_place, take_data
-from zoo.models import weight_sources
-from zoo.models.weight_sources import identified
-from zoo_trainer.contract.weights import Weights
+from zoo.models.weight_sources import (
+    Loads,
+    absolute_entry,
+    fetch_all,
+    for_whole_model,
+    identified,
+    interpreted,
+    split_entry,
+)
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.storage.run_folder import RunFolder
 
 log = logging.getLogger("zoo")
-
-# What may differ from launch to launch without making it another run.
-_LENGTH = {"epochs", "steps", "min_steps", "patience"}
-_MACHINE = {
-    "device",
-    "devices",
-    "workers",
-    "precision",
-    "accumulate",
-    "fused",
-    "channels_last",
-    "autotune",
-    "compile",
-    "rank_timeout",
-}
-_UPKEEP = {
-    "log_every",
-    "profile",
-    "val_every",
-    "sample_every",
-    "save_every",
-    "save_minutes",
-    "keep_checkpoints",
-    "hooks",
-}
-_FREE = _LENGTH | _MACHINE | _UPKEEP | {"data", "teacher", "max_bad_share", "eval_batch_size"}
-_RESCUE = {"lr", "lr_batch", "clip_norm"}  # for a run that diverged
 
 
 @dataclass
@@ -52,39 +33,31 @@ class Plan:
     out: Path | None
     resume: bool
     datasets: Any = None
-    loads: list[tuple[str, Weights]] | None = field(default=None, repr=False)  # None: not fetched yet
+    loads: Loads | None = field(default=None, repr=False)  # None: not fetched yet
 
     @property
     def changes_length(self) -> bool:
-        return not _LENGTH.isdisjoint(self.resolved.given)
+        return any(scope_of(key).resume == "length" for key in self.resolved.given)
+
+    def take_loads(self) -> Loads:
+        """The plan forgets them, so that their memory is free once they are in the task."""
+        loads, self.loads = self.loads, None
+        return loads or interpreted(self.resolved.record, fetch_all(self.resolved.options))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "loads": None}  # each rank reads the files itself
 
 
 def plan_new_run(
-    model: Any,
-    data: Any,
-    out: Any,
-    recipe: str | None,
-    config_file: Any,
-    resume: bool,
-    settings: Sequence[str],
-    options: Mapping[str, Any],
-    finetune: bool = False,
+    model: Any, data: Any, out: Any, resume: bool, arguments: Arguments, finetune: bool = False
 ) -> Plan:
-    datasets, options = take_data(data, options)
+    datasets, options = take_data(data, arguments.options)
+    arguments = replace(arguments, options=options)
     folder = None if out is None else RunFolder(Path(out).expanduser())
     if resume and folder is None:
         raise ZooError("--resume needs --out, the folder of the run. Or use `zoo resume RUN`.")
-    if model is None and config_file:
-        model = read_config(config_file)[0] or None
-    arguments: dict[str, Any] = {
-        "recipe": recipe,
-        "config": config_file,
-        "settings": settings,
-        "options": options,
-    }
+    if model is None:
+        model = arguments.written[0] or None
     if folder and folder.holds_run():
         if not resume:
             raise occupied(folder)
@@ -92,20 +65,16 @@ def plan_new_run(
     if folder:
         _refuse_other_files(folder)
 
-    resolved = None if model is None else resolve(model, finetune=finetune, **arguments)
-    early = resolved.options if resolved else loading_options(settings, options, config_file)
-    if finetune and not early.load:
+    layers = None if model is None else Layers(model, arguments, finetune)
+    loading = layers.loading if layers else loading_options(arguments)
+    if finetune and not loading.load:
         raise ZooError("Fine-tuning starts from weights. Give them with --load, or use `zoo train`.")
-    loads = []
-    if early.load:
-        from zoo.models import loading
-
-        loads = loading.fetch_all(early)
-        model = identified(loads) if model is None else model
-        loads = loading.interpreted(resolved or resolve(model, **arguments), loads)
-        resolved = resolve(model, finetune=finetune, weights=loading.for_whole_model(loads), **arguments)
-    if resolved is None:
+    if not (layers or loading.load):
         raise ZooError("Name the model to train. `zoo list` shows them all.")
+    loads = fetch_all(loading)
+    layers = layers or Layers(identified(loads), arguments, finetune)
+    loads = loads and interpreted(layers.record, loads)
+    resolved = layers.resolve(for_whole_model(loads))
     return Plan(_anchored(resolved), folder.path if folder else None, resume, datasets, loads)
 
 
@@ -119,30 +88,30 @@ def plan_resume(path: Path, data: Any, settings: Sequence[str], options: Mapping
         raise ZooError(
             f"{path} trained a task from Python. Repeat that call of zoo.train, with `out` and resume=True."
         )
-    before = restore(name, stored, folder.config)
-    resolved = restore(name, stored, folder.config, settings, options)
+    before = Layers(name, Arguments()).restore(stored, folder.config)
+    resolved = Layers(name, Arguments(settings, options)).restore(stored, folder.config)
     changed = [key for key in resolved.given if resolved.values[key] != before.values.get(key)]
-    if fixed := [key for key in changed if key not in _FREE | _RESCUE]:
+    if fixed := _having(changed, "fixed"):
         raise ZooError(
             f"A resume cannot change {listing(fixed)}. Start a new run from these weights, with --load."
         )
-    for key in sorted(_RESCUE.intersection(changed)):
+    for key in sorted(_having(changed, "rescue")):
         log.info(f"{key} changes from {before.values[key]} to {resolved.values[key]}.")
     if before.options.patience and not resolved.options.patience:
         log.info("The run goes on to its end, without stopping early.")
     return Plan(_anchored(resolved), folder.path, True, datasets)
 
 
-def _plan_requeue(folder: RunFolder, model: Any, arguments: Mapping[str, Any]) -> Plan:
+def _plan_requeue(folder: RunFolder, model: Any, arguments: Arguments) -> Plan:
     """The command is repeated, so it must still describe the run that is there."""
     name, stored = _stored_config(folder)
-    asked = _anchored(resolve(name if model is None else model, **arguments))
+    model = name if model is None else model
+    asked = _anchored(Layers(model, arguments).resolve())
     if asked.name.rpartition(":")[2] != name.rpartition(":")[2]:
         raise ZooError(f"{folder.path} holds a run of {name}, not of {asked.name}. Choose another --out.")
-    model = name if model is None else model
-    before = restore(model, stored, folder.config)
-    by_recipe = asked.record.recipes.get(arguments["recipe"] or "", {}).keys() - set(asked.record.inherits)
-    asked_for = (asked.given.keys() | by_recipe - _RESCUE) - _FREE
+    before = Layers(model, Arguments()).restore(stored, folder.config)
+    by_recipe = asked.record.recipes.get(arguments.recipe or "", {}).keys() - set(asked.record.inherits)
+    asked_for = {*_having(asked.given, "fixed", "rescue"), *_having(by_recipe, "fixed")}
     differing = [
         f"{key} ({asked.values[key]!r} now, {before.values[key]!r} then)"
         for key in sorted(asked_for & before.values.keys())
@@ -153,15 +122,20 @@ def _plan_requeue(folder: RunFolder, model: Any, arguments: Mapping[str, Any]) -
             f"{folder.path} holds a run with other options: {listing(differing)}. Choose another --out, "
             f"or go on with it as it is: {folder.resume_command}"
         )
-    free = {key: value for key, value in asked.given.items() if key in _FREE}
-    if all(free[key] == before.values[key] for key in free.keys() & _LENGTH):
-        free = {key: value for key, value in free.items() if key not in _LENGTH}
-    return Plan(_anchored(restore(model, stored, folder.config, options=free)), folder.path, True)
+    free = _having(asked.given, "free", "length")
+    if all(asked.given[key] == before.values[key] for key in _having(free, "length")):
+        free = _having(free, "free")
+    changes = Arguments(options={key: asked.given[key] for key in free})
+    return Plan(_anchored(Layers(model, changes).restore(stored, folder.config)), folder.path, True)
+
+
+def _having(options: Iterable[str], *resume_scopes: str) -> list[str]:
+    return [key for key in options if scope_of(key).resume in resume_scopes]
 
 
 def _same_source(asked: str, stored: str) -> bool:
     """A file that has gone, or moved with the project, can be told only by its name."""
-    now, then = (Path(weight_sources.split_entry(entry)[1]) for entry in (asked, stored))
+    now, then = (Path(split_entry(entry)[1]) for entry in (asked, stored))
     return now.samefile(then) if os.path.exists(now) and os.path.exists(then) else now.name == then.name
 
 
@@ -207,7 +181,7 @@ def _anchored(resolved: Resolved) -> Resolved:
     for place in (
         teacher,
         *map(absolute_place, options.data),
-        *map(weight_sources.absolute_entry, options.load),
+        *map(absolute_entry, options.load),
     ):
         if place.encode(errors="replace").decode() != place:
             raise ZooError(
@@ -216,7 +190,7 @@ def _anchored(resolved: Resolved) -> Resolved:
     return resolved.changed(
         {
             "data": list(map(absolute_place, options.data)),
-            "load": list(map(weight_sources.absolute_entry, options.load)),
+            "load": list(map(absolute_entry, options.load)),
             "teacher": teacher,
         }
     )
