@@ -1,26 +1,13 @@
-"""The one walk through a user's folders, so that all sources see the same files, and whole writes."""
+"""The one walk through a user's folders, so that all sources see the same files."""
 
 import os
-import re
-import unicodedata
-import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from types import MappingProxyType
 
 from zoo_trainer.errors import ZooError
 from zoo_trainer.storage.run_folder import is_run_folder
 
-__all__ = ["SPLIT_NAMES", "find_files", "is_hidden", "name_key", "natural_key", "walk", "writing"]
-
 Ignore = Callable[[str, str], object]
 
-SPLIT_NAMES = MappingProxyType(
-    dict.fromkeys(("train", "training"), "train")
-    | dict.fromkeys(("val", "valid", "validation"), "val")
-    | dict.fromkeys(("test", "testing"), "test")
-)
 _SYSTEM_FOLDERS = {
     "__MACOSX",
     "__pycache__",
@@ -34,16 +21,6 @@ _SYSTEM_FOLDERS = {
 def is_hidden(name: str) -> bool:
     """Whether a file or folder of this name is a tool's and not the user's, as `.ipynb_checkpoints` is."""
     return name.startswith(".") or name in _SYSTEM_FOLDERS
-
-
-def name_key(name: str) -> str:
-    """What is compared of a listed name and a file's: Windows ignores case, and macOS decomposes accents."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def natural_key(name: str) -> list[str | int]:
-    """A sort key that puts `frame2` before `frame10`."""
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def walk(
@@ -91,20 +68,6 @@ def find_files(
             elif ignore:
                 ignore("files of other kinds, ignored", prefix + name)
     return sorted(found)
-
-
-@contextmanager
-def writing(path: Path, advice: str = "Choose another --out.") -> Iterator[Path]:
-    """A hidden file with the same suffix, which becomes `path` once the block has written all of it."""
-    partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield partial
-        partial.replace(path)
-    except OSError as error:
-        raise ZooError(f"Cannot write {path}: {error.strerror or error}. {advice}") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def _contents(path: str, prefix: str, ignore: Ignore) -> tuple[list[str], list[str]]:
