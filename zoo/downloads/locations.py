@@ -7,9 +7,9 @@ from pathlib import Path
 from zoo.downloads.archives import is_archive, unpack
 from zoo.downloads.files import fetch, is_url
 from zoo.downloads.members import is_zip
+from zoo.files import split_of
 from zoo_trainer.errors import ZooError, suggest
 
-_SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _CLUTTER = {"thumbs.db", "desktop.ini"}
 
 
@@ -52,6 +52,6 @@ def _unwrapped(folder: Path) -> Path:
             if not entry.name.startswith(".") and entry.name.lower() not in _CLUTTER
         )
         only, other = next(visible, None), next(visible, None)
-        if not only or other or not only.is_dir() or only.is_symlink() or only.name.lower() in _SPLIT_NAMES:
+        if not only or other or not only.is_dir() or only.is_symlink() or split_of(only.name):
             return folder
         folder = only

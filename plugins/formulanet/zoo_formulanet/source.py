@@ -50,12 +50,6 @@ class _Places:
         return (f"{names[f]}:{n}" for f, n in zip(self._files.tolist(), self._lines.tolist(), strict=True))
 
 
-def _split_of(name: str) -> str:
-    """By the nearest folder that names one."""
-    folders = reversed(name.lower().split("/")[:-1])
-    return next(filter(None, map(zoo.files.SPLIT_NAMES.get, folders)), "")
-
-
 class HolStep(zoo.DataSource):
     demo_summary = "a few made-up conjectures"
 
@@ -70,7 +64,8 @@ class HolStep(zoo.DataSource):
         """Each file's split, by its relative name."""
         if not self.path.is_dir():
             return {self.path.name: "train"}
-        found = {name: _split_of(name) for name in files_in(self.path, self.ignore)}
+        names = files_in(self.path, self.ignore)
+        found = {name: zoo.files.split_of(*name.split("/")[-2::-1]) for name in names}  # the nearest folder's
         if "train" not in found.values():
             return {name: split or "train" for name, split in found.items()}
         for name in (name for name, split in found.items() if not split):

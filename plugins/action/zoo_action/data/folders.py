@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from zoo import ZooError, listing
-from zoo.files import SPLIT_NAMES
+from zoo.files import split_of
 from zoo_action.data.finding import find_clips
 from zoo_action.data.source import ClipSource, Entry
 
@@ -32,7 +32,7 @@ class VideoFolders(ClipSource):
                 f"{self.path} has no videos or frame folders inside class folders. Arrange them as "
                 "CLASS/clip.mp4 or CLASS/clip/0001.jpg, or give a CSV file with their labels."
             )
-        if not has_splits and all(map(_split_of, {entry.labels[0] for entry in entries})):
+        if not has_splits and all(map(_folder_split, {entry.labels[0] for entry in entries})):
             raise ZooError(
                 f"Clips of {self.path} lie right in {listing(sorted({e.labels[0] for e in entries}))}, "
                 "so they have no classes. Put them in class folders there, or list their labels in train.csv."
@@ -40,14 +40,12 @@ class VideoFolders(ClipSource):
         return entries
 
 
-def _split_of(folder: str) -> str:
-    return SPLIT_NAMES.get(
-        re.sub(r"[ _-]?(set|data|split|videos?|clips?|frames|\d+)$", "", folder.lower()), ""
-    )
+def _folder_split(folder: str) -> str:
+    return split_of(re.sub(r"[ _-]?(set|data|split|videos?|clips?|frames|\d+)$", "", folder.lower()))
 
 
 def _place(name: str) -> tuple[str, str]:
     """The split and the class that a clip's folders name, each "" where there is none."""
     folders = name.rstrip("/").split("/")[:-1]
-    split = _split_of(folders[0]) if folders else ""
+    split = _folder_split(folders[0]) if folders else ""
     return split, "".join(folders[1:2] if split else folders[:1])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zoo import ZooError, listing
-from zoo.files import SPLIT_NAMES
+from zoo.files import split_of
 from zoo.tables import SUFFIXES, Table, column_key, read_lines, read_table, whole_number
 from zoo_action.clips.footage import WHOLE, Span
 from zoo_action.data import ListOptions
@@ -39,7 +39,6 @@ _SPAN_COLUMNS = {
     "start": ("start_time", "start", "start_seconds", "start_timestamp"),
     "end": ("end_time", "end", "stop", "stop_time", "end_seconds", "stop_timestamp"),
 }
-_SPLITS = {**SPLIT_NAMES, "dev": "val", "validate": "val"}
 _BEFORE_LABELS = {"labels": 0, "count": 1, "range": 2}
 
 
@@ -160,11 +159,11 @@ def _unknown_column(table: Table, what: str, option: str) -> ZooError:
 
 
 def _split(cell: str, place: str) -> str:
-    if cell.lower() not in _SPLITS:
-        raise ZooError(
-            f"{place}: the split '{cell}' is not train, val or test. Mend it, or --set split_column=none."
-        )
-    return _SPLITS[cell.lower()]
+    if split := split_of(cell, also=("dev", "validate")):
+        return split
+    raise ZooError(
+        f"{place}: the split '{cell}' is not train, val or test. Mend it, or --set split_column=none."
+    )
 
 
 def _flag(cell: str, place: str, name: str) -> bool:

@@ -6,7 +6,7 @@ from itertools import islice
 from zoo import ZooError, listing
 from zoo.images import is_image_name
 from zoo.tables import Table, column_key
-from zoo_classification.data.layout import split_of
+from zoo_classification.data.layout import split_in
 from zoo_classification.data.options import TableOptions
 
 IMAGE_NAMES = (
@@ -46,7 +46,7 @@ def choose_columns(table: Table, options: TableOptions) -> Columns:
     split = _optional(table, options.split_column, (*SPLIT_NAMES, *_VALID_FLAGS))
     is_flag = split is not None and split == table.find(*_VALID_FLAGS)
     if split is not None and not options.split_column and not is_flag:
-        says_split = column_key(table.columns[split]) == "split" or any(split_of(row[split]) for row in head)
+        says_split = column_key(table.columns[split]) == "split" or any(split_in(row[split]) for row in head)
         split = split if says_split else None
     group = _optional(table, options.group_column, GROUP_NAMES)
     if options.label_columns:

@@ -8,7 +8,7 @@ from zoo.files import find_files
 from zoo.images import SUFFIXES
 from zoo_classification.data import examples
 from zoo_classification.data.flat_labels import find_label_file, read_flat_labels
-from zoo_classification.data.layout import contents, holds_images, option_path, split_of
+from zoo_classification.data.layout import contents, holds_images, option_path, split_in
 from zoo_classification.data.parts import Labels, Part
 from zoo_classification.data.source import LabelledImageSource
 
@@ -60,13 +60,13 @@ class ImageFolders(LabelledImageSource):
         nested = {
             top for top, names in tops.items() if sum(name.count("/") > 1 for name in names) > len(names) / 2
         }
-        named = {top for top in tops if split_of(top)}
+        named = {top for top in tops if split_in(top)}
         if named & nested and len(named) == 1 and len(nested - named) > 1:
             raise ZooError(
                 f"Cannot tell whether {listing(named)} in {self.folder} is a split or a class like "
                 f"{listing(sorted(nested - named), 2)}. If it is a split, pass it as --data; else rename it."
             )
-        splits = set(map(split_of, named))
+        splits = set(map(split_in, named))
         # `positive_test` and `negative_test` are classes: two folders are not both the one split.
         only_splits = named == set(tops) and len(splits) == len(named)
         return bool(named & nested) or only_splits or {"train", "val"} <= splits
@@ -75,7 +75,7 @@ class ImageFolders(LabelledImageSource):
         labelled: dict[str, list[str]] = {}
         loose: dict[str, list[str]] = {}
         for top, names in tops.items():
-            if not (split := split_of(top)):
+            if not (split := split_in(top)):
                 for name in names:
                     self.ignore("images outside train, val and test, ignored", name)
                 continue
@@ -87,7 +87,7 @@ class ImageFolders(LabelledImageSource):
             loose[top] = names
         parts = {split: self._part(names, depth=1) for split, names in labelled.items()}
         for top, names in loose.items():
-            split = split_of(top)
+            split = split_in(top)
             if split == "val" and split not in parts:
                 parts[split] = self._flat_val(self.folder / top, names, parts.get("train"))
             elif split == "train" and split not in parts:
@@ -123,7 +123,7 @@ class ImageFolders(LabelledImageSource):
 def _wrapper(names: list[str]) -> str | None:
     """The one folder, such as `images`, that holds all the folders of images. `names` are sorted."""
     top = names[0].partition("/")[0]
-    wraps = not split_of(top) and names[-1].startswith(f"{top}/")
+    wraps = not split_in(top) and names[-1].startswith(f"{top}/")
     return top if wraps and all(name.count("/") > 1 for name in names) else None
 
 

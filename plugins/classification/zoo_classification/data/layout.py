@@ -6,21 +6,21 @@ import re
 from pathlib import Path
 
 from zoo import ZooError, listing
-from zoo.files import is_hidden, walk
+from zoo.files import is_hidden, split_of, walk
 from zoo.images import is_image_name
 
 SPLITS = ("train", "val", "test")
-_SPLIT_WORD = re.compile(
-    r"(?:(train(?:ing)?)|(val(?:id|idate|idation)?|dev)|(test(?:ing)?|eval(?:uation)?|holdout))"
-    r"(?:set|data|dataset|images|list)?"
-)
+
+
+def _split_of_word(word: str) -> str:
+    bare = re.sub("(set|data|dataset|images|list)$", "", word)
+    return split_of(bare, also=("dev", "validate", "evaluation", "holdout"), eval_as="test")
 
 
 @functools.lru_cache(maxsize=1024)
-def split_of(name: str) -> str:
+def split_in(name: str) -> str:
     """The split that a name such as `Training`, `seg_test` or `val-0003.tar` stands for, or ""."""
-    matches = map(_SPLIT_WORD.fullmatch, re.findall(r"[a-z]+", name.lower()))
-    found = {SPLITS[match.lastindex - 1] for match in matches if match and match.lastindex}
+    found = set(map(_split_of_word, re.findall(r"[a-z]+", name.lower()))) - {""}
     return found.pop() if len(found) == 1 else ""
 
 
@@ -49,9 +49,9 @@ def holds_images(folder: Path, depth: int = 6) -> bool:
 def has_class_folders(folder: Path) -> bool:
     """Whether `folder`, or its training folder, holds several folders of images that are not splits."""
     folders = [child for child in contents(folder)[0] if holds_images(child)]
-    if sum(not split_of(child.name) for child in folders) > 1:
+    if sum(not split_in(child.name) for child in folders) > 1:
         return True
-    return any(has_class_folders(child) for child in folders if split_of(child.name) == "train")
+    return any(has_class_folders(child) for child in folders if split_in(child.name) == "train")
 
 
 def unwrap(folder: Path) -> Path:
@@ -61,14 +61,14 @@ def unwrap(folder: Path) -> Path:
     if len(folders) == 1 and notes and not has_images and not folders[0].is_symlink():
         inner_folders, inner_files, inner_images = contents(folders[0])
         is_class = inner_images and not inner_folders and not inner_files
-        if not is_class and not split_of(folders[0].name):
+        if not is_class and not split_in(folders[0].name):
             return unwrap(folders[0])
     return folder
 
 
 def split_of_file(file: Path, root: Path) -> str:
     """Of `train.csv`, and of `train/labels.csv`. The name of `root` itself, such as ~/dev, says nothing."""
-    return split_of(file.name) or ("" if file.parent == root else split_of(file.parent.name))
+    return split_in(file.name) or ("" if file.parent == root else split_in(file.parent.name))
 
 
 def one_file_a_split(files: list[Path], root: Path) -> list[Path]:
@@ -80,7 +80,7 @@ def one_file_a_split(files: list[Path], root: Path) -> list[Path]:
         by_split.pop("", None)
     chosen = []
     for rivals in by_split.values():
-        best = [file for file in rivals if _SPLIT_WORD.fullmatch(file.stem.lower())] or rivals
+        best = [file for file in rivals if _split_of_word(file.stem.lower())] or rivals
         if len(best) > 1:
             raise ZooError(f"{listing(best, 3)} could each hold the labels. Pass the right one as --data.")
         chosen += best

@@ -12,7 +12,7 @@ from zoo_classification.data.layout import (
     contents,
     has_class_folders,
     one_file_a_split,
-    split_of,
+    split_in,
     split_of_file,
     unwrap,
 )
@@ -60,7 +60,7 @@ class ImageLists(RowSource):
         for line, image, label in lines:
             if bare and not label:
                 label = "".join(image.replace("\\", "/").split("/")[-2:-1])
-                label = "" if label in (".", "images") or split_of(label) == split != "" else label
+                label = "" if label in (".", "images") or split_in(label) == split != "" else label
             elif whole and _has_columns(label) and self.locator.locate(image, split):
                 raise ZooError(
                     f"{file}, line {line}: '{label}' is more than one label. Leave one, or for several say "
@@ -88,7 +88,7 @@ def _lists_in(folder: Path) -> list[Path]:
     named = (
         file
         for file in files
-        if split_of(file.name) or re.search("label|list|annot", file.name, re.IGNORECASE)
+        if split_in(file.name) or re.search("label|list|annot", file.name, re.IGNORECASE)
     )
     return [file for file in named if file.suffix.lower() in _LIST_SUFFIXES and _names_images(file)]
 

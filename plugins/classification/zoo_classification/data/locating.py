@@ -8,7 +8,7 @@ from pathlib import Path
 from zoo import ZooError, listing
 from zoo.files import find_files, name_key
 from zoo.images import SUFFIXES, is_image_name
-from zoo_classification.data.layout import split_of
+from zoo_classification.data.layout import split_in
 from zoo_classification.data.parts import is_number
 
 
@@ -65,7 +65,7 @@ class ImageLocator:
 def folder_split(name: str) -> str:
     """The split that one of the path's first two folders stands for, as in `images/val/1.jpg`."""
     folders = name.split("/", 2)[:-1]
-    return next(filter(None, map(split_of, folders)), "")
+    return next(filter(None, map(split_in, folders)), "")
 
 
 def _parts(path: str) -> list[str]:

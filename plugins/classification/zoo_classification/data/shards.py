@@ -12,7 +12,7 @@ import numpy as np
 from zoo import PackedStrings, ZooError, images, limits, listing, shards
 from zoo.tables import whole_number
 from zoo_classification.data import examples
-from zoo_classification.data.layout import contents, split_of, split_of_file, unwrap
+from zoo_classification.data.layout import contents, split_in, split_of_file, unwrap
 from zoo_classification.data.parts import Labels, Part
 from zoo_classification.data.source import LabelledImageSource
 
@@ -140,6 +140,6 @@ def _image_suffixes(suffixes: list[str] | set[str]) -> list[str]:
 def _shards_in(folder: Path) -> list[Path]:
     folders, files, _ = contents(folder)
     for child in folders:
-        if split_of(child.name) or child.name.lower() in ("data", "shards"):
+        if split_in(child.name) or child.name.lower() in ("data", "shards"):
             files += contents(child)[1]
     return [file for file in files if file.name.lower().endswith(shards.SUFFIXES)]

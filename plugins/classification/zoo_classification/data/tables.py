@@ -15,7 +15,7 @@ from zoo_classification.data.layout import (
     contents,
     has_class_folders,
     one_file_a_split,
-    split_of,
+    split_in,
     split_of_file,
     unwrap,
 )
@@ -94,7 +94,7 @@ class ImageTables(RowSource):
         if _names_an_image(cells):
             return True
         with suppress(ZooError):
-            return len(cells) > 1 and not split_of(cells[0]) and self._is_an_id(cells[0])
+            return len(cells) > 1 and not split_in(cells[0]) and self._is_an_id(cells[0])
         return True  # it fits several images
 
     def _is_an_id(self, cell: str) -> bool:
@@ -155,7 +155,7 @@ def _one_hot(table: Table, columns: Columns, cells: list[str]) -> tuple[str, ...
 def _split(columns: Columns, cell: str) -> str:
     if columns.split_is_flag and cell.lower() in TRUTHS:
         return "val" if TRUTHS[cell.lower()] else "train"
-    if split := split_of(cell):
+    if split := split_in(cell):
         return split
     raise ZooError(f"the split is '{cell}'. Write train, val or test, or use --set split_column=none.")
 
@@ -186,7 +186,7 @@ def _names_labels(file: Path) -> bool:
 def _tables_in(folder: Path) -> list[Path]:
     folders, files, _ = contents(folder)
     for child in folders:
-        if child.name.lower() in SIDE_FOLDERS or split_of(child.name):
+        if child.name.lower() in SIDE_FOLDERS or split_in(child.name):
             files += contents(child)[1]
     tables = (file for file in files if file.suffix.lower() in SUFFIXES and file.is_file())
     return [file for file in tables if not file.name.lower().startswith(_NOT_LABELS)]

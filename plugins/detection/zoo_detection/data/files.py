@@ -10,10 +10,9 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from zoo import ZooError, listing
-from zoo.files import SPLIT_NAMES, name_key, walk
+from zoo.files import name_key, split_of, walk
 from zoo.images import is_image_name
 
-_SPLITS = {**SPLIT_NAMES, "trainval": "train", "minival": "val"}
 # What may stand beside a split's word in a folder's name. With any other word it is `test_tubes`.
 _EXPORT_WORDS = re.compile(
     "images?|imgs?|labels?|annotations?|anns?|instances|data|(data)?set|split|obj|coco|voc|yolo|crowd|human"
@@ -24,7 +23,7 @@ _SNIFFED_DEPTH, _SNIFFED_PER_FOLDER, _SNIFFED_BYTES = 5, 20, 1 << 16
 
 
 def split_named(word: str) -> str:
-    return _SPLITS.get(word.lower(), "")
+    return split_of(word, also=("trainval", "minival"))
 
 
 @cache

@@ -9,17 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from zoo import SampleError, ZooError, listing
-from zoo.files import SPLIT_NAMES, find_files, name_key, walk
+from zoo.files import find_files, name_key, split_of, walk
 from zoo.tables import read_lines
 from zoo_speech import audio
 from zoo_speech.data import transcripts
 from zoo_speech.data.transcripts import Ignore
 
-SPLITS = {**SPLIT_NAMES, "dev": "val", "eval": "val"}
-
-_TABLE = re.compile(
-    rf"(?:metadata|transcripts?|transcriptions?)(?:[-_.]({'|'.join(SPLITS)}))?|({'|'.join(SPLITS)})"
-)
+_TABLE = re.compile(r"(?:metadata|transcripts?|transcriptions?)(?:[-_.](?=.)|$)")
 _TEXT_SUFFIXES = (".normalized.txt", ".txt", ".lab")
 _UNSUPPORTED = (".m4a", ".aac", ".wma", ".webm", ".amr")
 
@@ -33,6 +29,10 @@ class Entry:
 
     def stamp(self) -> int:
         return zlib.crc32(ascii((self.text, self.header and self.header.frames)).encode())
+
+
+def split_named(*words: str) -> str:
+    return split_of(*words, also=("dev",), eval_as="val")
 
 
 def is_audio(name: str) -> bool:
@@ -52,9 +52,9 @@ def _tables_in(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for suffix in transcripts.SUFFIXES:
         for path in files:
-            named = _TABLE.fullmatch(path.stem.lower())
-            if named and path.suffix.lower() == suffix and path.stem not in clips:
-                found.setdefault(SPLITS.get(named[1] or named[2], ""), path)
+            word = path.stem[named.end() :] if (named := _TABLE.match(path.stem.lower())) else path.stem
+            if (not word or split_named(word)) and path.suffix.lower() == suffix and path.stem not in clips:
+                found.setdefault(split_named(word), path)
     return {split: path for split, path in found.items() if split or "train" not in found}
 
 
@@ -87,8 +87,7 @@ class Layout:
 
     def _in_folders(self) -> Iterator[tuple[str, Path, str]]:
         for prefix, folders, names in walk(self._path):
-            named = (SPLITS.get(part) for part in reversed(prefix.lower().split("/")))
-            folder, split = self._path / prefix, next(filter(None, named), "train")
+            folder, split = self._path / prefix, split_named(*reversed(prefix.split("/"))) or "train"
             if tables := _tables_in(folder):
                 folders.clear()
                 yield from self._in_tables(tables, folder, split)

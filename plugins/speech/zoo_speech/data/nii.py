@@ -12,16 +12,14 @@ from zoo.files import find_files
 from zoo.tables import read_lines
 from zoo_speech import audio
 from zoo_speech.audio import Clip
-from zoo_speech.data.layout import SPLITS, Entry, inspect, is_audio
+from zoo_speech.data.layout import Entry, inspect, is_audio, split_named
 from zoo_speech.data.recordings import MEL_SUFFIX, PITCH_SUFFIX, Part, Recordings
 
 log = logging.getLogger("zoo")
 
 
 def _lists(root: Path) -> list[Path]:
-    return [
-        path for path in sorted([*root.glob("scp/*.lst"), *root.glob("*.lst")]) if path.stem.lower() in SPLITS
-    ]
+    return sorted(path for path in (*root.glob("scp/*.lst"), *root.glob("*.lst")) if split_named(path.stem))
 
 
 class NiiLists(Recordings):
@@ -55,7 +53,7 @@ class NiiLists(Recordings):
         splits: dict[str, list[Entry]] = defaultdict(list)
         seen: set[str] = set()
         # Training goes last, so that a name in two lists stays held out.
-        for path in sorted(_lists(self.path), key=lambda path: SPLITS[path.stem.lower()] == "train"):
+        for path in sorted(_lists(self.path), key=lambda path: split_named(path.stem) == "train"):
             for number, line in read_lines(path):
                 name = PurePosixPath(line.replace("\\", "/"))
                 stem = name.stem if is_audio(line) else name.name
@@ -69,7 +67,7 @@ class NiiLists(Recordings):
                 ):
                     self.ignore(f"clips without their {MEL_SUFFIX} and {PITCH_SUFFIX} files, left out", where)
                 elif entry := inspect(clip, self.path, "", self.ignore):
-                    splits[SPLITS[path.stem.lower()]].append(entry)
+                    splits[split_named(path.stem)].append(entry)
                 seen.add(stem)
         return dict(reversed(splits.items()))
 
