@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from zoo import ZooError, images, listing, video
-from zoo.files import SPLIT_NAMES, name_key, walk
+from zoo import images, video
+from zoo.files import Locator, name_key, split_of, walk
 from zoo_action.clips.footage import is_frame
 
 Ignore = Callable[[str, str], object]
@@ -55,7 +55,7 @@ def _holds_frames(folders: list[str], files: list[str]) -> bool:
     return not folders and not any(map(is_video, files)) and any(map(is_frame, files))
 
 
-class Locator:
+class ListedClips:
     """Lists name their videos in many ways: with or without folders and suffix, in any letter case."""
 
     def __init__(self, root: Path) -> None:
@@ -67,37 +67,32 @@ class Locator:
         # A bare name that is a folder may be a class's, with a video of the same name inside.
         if (os.path.exists if "/" in name else os.path.isfile)(self.root / name):
             return os.path.normpath(name).replace(os.sep, "/")
-        parts = [part for part in _key(name).split("/") if part not in ("", ".")]
-        found = [c for c in self._by_stem.get(parts[-1] if parts else "", ()) if _agrees(c, parts, split)]
-        if not found and os.path.isdir(self.root / name) and parts:
+        depth = sum(part not in ("", ".") for part in name.split("/"))
+        found = [clip for clip in self._locator.matches(name) if not _is_of_other_split(clip, depth, split)]
+        if not found and os.path.isdir(self.root / name) and depth:
             return name
-        for telling in ({_key(hint) for hint in hints}, {k for k, v in SPLIT_NAMES.items() if v == split}):
-            found = [clip for clip in found if telling.intersection(_key(clip).split("/")[:-1])] or found
-        if len(found) > 1:
-            raise ZooError(
-                f"{place}: '{name}' could be {listing(found, 3)}. List its whole path, or set video_root."
-            )
-        return found[0] if found else None
+
+        def closeness(clip: str) -> tuple[bool, bool]:
+            folders = name_key(clip).split("/")[:-1]
+            return any(_key(h) in folders for h in hints), bool(split) and split in map(split_of, folders)
+
+        advice = "List its whole path, or set video_root."
+        return Locator.choose(found, closeness, f"{place}: '{name}'", advice)
 
     @functools.cached_property
     def clips(self) -> list[str]:
         return [name.rstrip("/") for name in find_clips(self.root)]
 
     @functools.cached_property
-    def _by_stem(self) -> dict[str, list[str]]:
-        clips = defaultdict(list)
-        for clip in self.clips:
-            clips[_key(clip).rpartition("/")[2]].append(clip)
-        return clips
+    def _locator(self) -> Locator:
+        return Locator(self.clips, video.SUFFIXES)
 
 
 def _key(name: str) -> str:
     return name_key(os.path.splitext(name)[0] if is_video(name) else name)
 
 
-def _agrees(clip: str, parts: list[str], split: str) -> bool:
-    """Whether one path ends with the other. A clip in another split's folder is only a namesake."""
-    own = _key(clip).split("/")
-    unlisted = {SPLIT_NAMES[part] for part in own[: -len(parts)] if part in SPLIT_NAMES}
-    ends_alike = all(a == b for a, b in zip(reversed(own), reversed(parts), strict=False))
-    return ends_alike and not (split and unlisted and split not in unlisted)
+def _is_of_other_split(clip: str, listed_depth: int, split: str) -> bool:
+    """Whether the folders that the list leaves out make the clip a mere namesake."""
+    unlisted = set(map(split_of, clip.split("/")[:-listed_depth])) - {""}
+    return bool(split and unlisted) and split not in unlisted

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from zoo import ZooError, listing, tables
 from zoo.files import SPLIT_NAMES, walk
 from zoo_action.data import labels
-from zoo_action.data.finding import Locator, is_video
+from zoo_action.data.finding import ListedClips, is_video
 from zoo_action.data.folders import VideoFolders
 from zoo_action.data.rows import VIDEO_COLUMNS, Row, open_table, table_rows, text_rows
 from zoo_action.data.source import ClipSource, Entry
@@ -42,7 +42,7 @@ class VideoLists(ClipSource):
         return root
 
     def read_entries(self) -> list[Entry]:
-        locator = Locator(self.root)
+        locator = ListedClips(self.root)
         rows = [row for file in self._files() for row in self._rows(file, locator)]
         if not rows:
             raise ZooError(f"{self.path} lists no video. Check the path, or write the list again.")
@@ -92,7 +92,7 @@ class VideoLists(ClipSource):
             )
         return files
 
-    def _rows(self, file: Path, locator: Locator) -> list[Row]:
+    def _rows(self, file: Path, locator: ListedClips) -> list[Row]:
         split = _split_of(file)
 
         def is_folder(name: str) -> bool:

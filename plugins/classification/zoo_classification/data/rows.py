@@ -16,7 +16,7 @@ from zoo.files import find_files
 from zoo.images import SUFFIXES
 from zoo.labels import choose_separator, split_cell
 from zoo_classification.data.layout import SPLITS, holds_images, option_path
-from zoo_classification.data.locating import ImageLocator, folder_split
+from zoo_classification.data.locating import ListedImages, folder_split
 from zoo_classification.data.parts import Labels, Part
 from zoo_classification.data.source import LabelledImageSource
 
@@ -51,13 +51,13 @@ class RowSource(LabelledImageSource):
         raise NotImplementedError
 
     @cached_property
-    def locator(self) -> ImageLocator:
+    def locator(self) -> ListedImages:
         root = self.folder
         if self.options.image_root:
             root = option_path(self.options.image_root, "image_root", root)
         elif root.name.lower() in SIDE_FOLDERS and not holds_images(root):
             root = root.parent
-        return ImageLocator(root, whole=self.path.is_dir())
+        return ListedImages(root, whole=self.path.is_dir())
 
     def index(self) -> dict[str, Part]:
         rows = self._located_rows()

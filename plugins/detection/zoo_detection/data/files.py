@@ -9,9 +9,8 @@ from functools import cache
 from itertools import islice, takewhile
 from pathlib import Path
 
-from zoo import ZooError, listing
-from zoo.files import name_key, split_of, walk
-from zoo.images import is_image_name
+from zoo.files import Locator, name_key, split_of, walk
+from zoo.images import SUFFIXES, is_image_name
 
 # What may stand beside a split's word in a folder's name. With any other word it is `test_tubes`.
 _EXPORT_WORDS = re.compile(
@@ -79,8 +78,7 @@ class Files:
         self.images: list[str] = []
         self.others: list[str] = []
         self._folders: set[str] = set()
-        self._by_name: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        self._image_parents: set[str] = set()
+        self._image_parents: dict[str, set[str]] = defaultdict(set)  # folders' names, by `stem_key`
         self._image_splits: set[str] = set()
         self._above_images: set[str] = set()
         self.add(self.root)
@@ -93,19 +91,13 @@ class Files:
             if folder in self._folders:
                 continue
             self._folders.add(folder)
-            parent = stem_key(folder)
             if any(map(is_image_name, names)):
-                self._image_parents.add(parent)
+                self._image_parents[stem_key(folder)].add(name_key(folder.rpartition("/")[2]))
                 self._image_splits.add(self.folder_split(f"{folder}/image"))
                 self._above_images.update(each.as_posix() for each in Path(folder, "image").parents)
             for name in names:
-                path = f"{folder}/{name}"
-                if is_image_name(name):
-                    self.images.append(path)
-                    self._by_name[(stem_key(name),)].append(path)
-                    self._by_name[parent, stem_key(name)].append(path)
-                else:
-                    self.others.append(path)
+                (self.images if is_image_name(name) else self.others).append(f"{folder}/{name}")
+        self._locator = Locator(self.images, SUFFIXES)
 
     def ending(self, *suffixes: str) -> list[str]:
         """The files with one of these suffixes, or only the one that the user named."""
@@ -138,19 +130,18 @@ class Files:
         """
         stated = name.strip().replace("\\", "/").split("/")
         near = origin.split("/")[:-1]
-        stem = stem_key(stated[-1])
-        if len(stated) > 1 and (parent := stem_key(stated[-2])) in self._image_parents:
-            candidates = self._by_name.get((parent, stem), [])
+        if len(stated) > 1 and stem_key(stated[-2]) in self._image_parents:
+            candidates = self._namesakes_in(stated[-2], stated[-1])
         else:
             home = self._home(near)
-            candidates = self._by_name.get((stem_key(near[-1]), stem)) or self._by_name.get((stem,), [])
+            candidates = self._namesakes_in(near[-1], stated[-1]) or self._locator.matches(stated[-1])
             candidates = [path for path in candidates if path.startswith(home)]
             if split and split in self._image_splits:
                 candidates = [path for path in candidates if self.folder_split(path) in ("", split)]
-        if len(candidates) < 2:
-            return candidates[0] if candidates else None
+        paths = {self.relative(path): path for path in candidates}
 
-        def closeness(path: str) -> tuple[int, ...]:
+        def closeness(relative: str) -> tuple[int, ...]:
+            path = paths[relative]
             parts = path.split("/")
             folders = zip(parts[-2::-1], stated[-2::-1], strict=False)
             return (
@@ -160,18 +151,16 @@ class Files:
                 name_key(parts[-1]) == name_key(stated[-1]),
                 parts[-1] == stated[-1],
                 parts[:-1] == near,
-                any("image" in part.lower() for part in self.relative(path).split("/")[:-1]),  # not its mask
+                any("image" in part.lower() for part in relative.split("/")[:-1]),  # not its mask
             )
 
-        ranks = [closeness(path) for path in candidates]
-        top = max(ranks)
-        best = [path for path, rank in zip(candidates, ranks, strict=True) if rank == top]
-        if len(best) > 1:
-            raise ZooError(
-                f"{origin}: the image '{name}' could be any of {listing(map(self.relative, best))}. "
-                "Rename or remove all but one, or give each export as its own --data."
-            )
-        return best[0]
+        advice = "Rename or remove all but one, or give each export as its own --data."
+        best = Locator.choose(paths, closeness, f"{origin}: the image '{name}'", advice)
+        return best and paths[best]
+
+    def _namesakes_in(self, folder: str, name: str) -> list[str]:
+        parents = self._image_parents.get(stem_key(folder), ())
+        return [path for parent in parents for path in self._locator.matches(f"{parent}/{name}")]
 
     def _home(self, folders: list[str]) -> str:
         """The innermost folder around an annotation that holds images, as a prefix of their paths."""

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from zoo import SampleError, ZooError, listing
-from zoo.files import find_files, name_key, split_of, walk
+from zoo import SampleError, ZooError
+from zoo.files import Locator, find_files, split_of, walk
 from zoo.tables import read_lines
 from zoo_speech import audio
 from zoo_speech.data import transcripts
@@ -143,15 +143,8 @@ class _Files:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self.names = folder, find_files(folder, audio.SUFFIXES, once=True)
-        self._by_stem: dict[str, list[PurePosixPath]] = defaultdict(list)
-        for name in map(PurePosixPath, self.names):
-            self._by_stem[self._key(name.stem)].append(name)
+        self._locator = Locator(self.names, audio.SUFFIXES, any_zeros=True)
         self._folders = {PurePosixPath(name).parent.name for name in self.names} - {""}
-
-    @staticmethod
-    def _key(stem: str) -> str:
-        """Spreadsheets drop a number's leading zeros."""
-        return stem.lstrip("0") if stem.isdigit() else name_key(stem)
 
     def find(self, clip: str, where: str) -> Path | None:
         asked = PurePosixPath(clip.replace("\\", "/"))
@@ -159,17 +152,16 @@ class _Files:
             return Path(os.path.normpath(self._folder / asked))
         stem = asked.stem if is_audio(asked.name) else asked.name
 
-        def likeness(name: PurePosixPath) -> tuple[int, bool, bool, bool]:
+        def likeness(file: str) -> tuple[int, bool, bool, bool]:
+            name = PurePosixPath(file)
             shared = sum(map(str.__eq__, name.parent.parts[::-1], asked.parent.parts[::-1]))
             return shared, name.name == asked.name, name.stem == stem, name.parts[0] == "wavs"
 
-        found = self._by_stem.get(self._key(stem), [])
+        found = self._locator.matches(asked.name)
         if asked.parent.name in self._folders:  # a namesake in another folder is another clip
-            found = [name for name in found if name.parent.name == asked.parent.name]
-        best = [name for name in found if likeness(name) == max(map(likeness, found))]
-        if len(best) > 1:
-            raise ZooError(f"{where}: {clip} could be {listing(best)}. Give its folder and suffix.")
-        return self._folder / best[0] if best else None
+            found = [name for name in found if PurePosixPath(name).parent.name == asked.parent.name]
+        best = Locator.choose(found, likeness, f"{where}: {clip}", "Give its folder and suffix.")
+        return self._folder / best if best else None
 
 
 def inspect(path: Path, root: Path, text: str, ignore: Ignore) -> Entry | None:
