@@ -126,9 +126,9 @@ def _devkit_order(file: Path) -> list[str]:
     for name in ("map_clsloc.txt", "meta.mat"):
         if (path := file.with_name(name)).is_file():
             pieces = _matlab_variables(path) if name == "meta.mat" else [limits.read_bytes(path)]
-            text = b"".join(pieces).replace(b"\0", b"").decode("latin-1")
-            if ids := re.findall(_WORDNET_ID, text):
-                return ids
+            # MATLAB stores two bytes for a character.
+            if ids := re.findall(_WORDNET_ID.encode(), b"".join(pieces).replace(b"\0", b"")):
+                return [each.decode() for each in ids]
     raise ZooError(
         f"{file} numbers the classes in the development kit's own order. Put the kit's meta.mat or "
         "map_clsloc.txt beside it, or name another label file with --set val_labels=FILE."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from zoo import ZooError
+from zoo.files import peek
 from zoo.images import SUFFIXES
 from zoo.tables import read_lines, whole_number
 from zoo_classification.data import examples
@@ -23,6 +24,7 @@ _SUFFIX = "|".join(map(re.escape, SUFFIXES))
 # The suffix ends the path, so both the path and the label may hold spaces.
 _LINE = re.compile(rf"""["']?(.*?(?:{_SUFFIX}))["']?(?:[\s,;|:]+(.*))?""", re.IGNORECASE)
 _LINE_WITHOUT_SUFFIX = re.compile(r"([^\s,;]+)[\s,;]*(.*)")
+_IMAGE_IN_LIST = re.compile(rf"(?:{_SUFFIX})\b|^[\w-]+/[\w-]+\s", re.IGNORECASE | re.MULTILINE)
 
 
 class ImageLists(RowSource):
@@ -94,12 +96,4 @@ def _lists_in(folder: Path) -> list[Path]:
 
 
 def _names_images(file: Path) -> bool:
-    """By its start alone. Dropping zero bytes makes UTF-16 readable enough for that."""
-    if not file.is_file():
-        return False
-    try:
-        with file.open("rb") as stream:
-            start = stream.read(4096).replace(b"\0", b"").decode("latin-1")
-    except OSError as error:
-        raise ZooError(f"Cannot read {file}: {error.strerror}. Check its permissions.") from error
-    return bool(re.search(rf"(?:{_SUFFIX})\b|^[\w-]+/[\w-]+\s", start, re.IGNORECASE | re.MULTILINE))
+    return file.is_file() and _IMAGE_IN_LIST.search(peek(file)) is not None

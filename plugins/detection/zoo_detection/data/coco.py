@@ -20,7 +20,7 @@ from zoo_detection.data.annotations import (
     number,
     stated_size,
 )
-from zoo_detection.data.files import Files, glimpse, glimpses
+from zoo_detection.data.files import Files, file_start, file_starts
 from zoo_detection.data.shapes import CLASSES
 from zoo_detection.data.source import BoxSource
 
@@ -31,16 +31,16 @@ _TELLING = (r'"(images|annotations)"\s*:\s*\[', r'"(file_?name|coco_url|bbox|seg
 class CocoSource(BoxSource):
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return any(map(_looks_like_coco, glimpses(path, ".json")))
+        return any(map(_looks_like_coco, file_starts(path, ".json")))
 
     def read(self, files: Files) -> Iterator[Page]:
         found = files.ending(".json")
         # COCO's own download has captions and key points for the same images.
         chosen = {file for file in found if Path(file).name.lower().startswith("instances")} or set(found)
         for file in found:
-            if file in chosen and _looks_like_coco(glimpse(file)):
+            if file in chosen and _looks_like_coco(file_start(file)):
                 yield from self._read_file(file, files)
-            elif file in chosen and not glimpse(file).lstrip().startswith(("{", "[")):
+            elif file in chosen and not file_start(file).lstrip().startswith(("{", "[")):
                 limits.read_json(file)  # an empty or damaged file may have been a split
             else:
                 self.ignore("JSON files that are not COCO's boxes, ignored", files.relative(file))

@@ -20,7 +20,7 @@ from zoo_detection.data.annotations import (
     number,
     stated_size,
 )
-from zoo_detection.data.files import Files, glimpses, split_named
+from zoo_detection.data.files import Files, file_starts, split_named
 from zoo_detection.data.frames import frame_files
 from zoo_detection.data.source import BoxSource
 
@@ -33,7 +33,7 @@ class CvatSource(BoxSource):
     def recognises(cls, path: Path) -> bool:
         return any(
             re.search(r"<annotations[\s>].*<(meta|image|track)[\s>]", text, re.DOTALL)
-            for text in glimpses(path, ".xml")
+            for text in file_starts(path, ".xml")
         )
 
     def read(self, files: Files) -> Iterator[Page]:

@@ -1,6 +1,5 @@
 """The files of an export: which split each belongs to, and which image an annotation means."""
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -9,7 +8,8 @@ from functools import cache
 from itertools import islice, takewhile
 from pathlib import Path
 
-from zoo.files import Locator, name_key, split_of, walk
+from zoo import ZooError
+from zoo.files import Locator, name_key, peek, split_of, walk
 from zoo.images import SUFFIXES, is_image_name
 
 # What may stand beside a split's word in a folder's name. With any other word it is `test_tubes`.
@@ -43,23 +43,21 @@ def _folders(top: str | Path, depth: int = 64) -> Iterator[tuple[str, list[str]]
         yield f"{root}/{prefix}".removesuffix("/"), names
 
 
-def glimpse(file: str | Path) -> str:
+def file_start(file: str | Path) -> str:
     """The start of a text file in lower case, without failing on one that is something else."""
     try:
-        with open(file, "rb") as opened:
-            start = opened.read(_SNIFFED_BYTES)
-    except OSError:
+        return peek(file, _SNIFFED_BYTES).lower().replace("\r", "\n")
+    except ZooError:
         return ""
-    return start.decode(json.detect_encoding(start), "ignore").lower().replace("\r", "\n")
 
 
-def glimpses(path: Path, *suffixes: str) -> Iterator[str]:
+def file_starts(path: Path, *suffixes: str) -> Iterator[str]:
     """The starts of the files with these suffixes: `path` itself, or a few in each folder below it."""
     for folder, names in (
         _folders(path, _SNIFFED_DEPTH) if path.is_dir() else [(str(path.parent), [path.name])]
     ):
         for name in islice((name for name in names if name.lower().endswith(suffixes)), _SNIFFED_PER_FOLDER):
-            yield glimpse(f"{folder}/{name}")
+            yield file_start(f"{folder}/{name}")
 
 
 def stem_key(name: str) -> str:

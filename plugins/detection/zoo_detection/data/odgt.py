@@ -8,14 +8,14 @@ from typing import Any
 from zoo import Facts, ZooError, limits
 from zoo.tables import read_lines
 from zoo_detection.data.annotations import Box, Page, from_xywh, identifier, is_set, lower_keys, stated_size
-from zoo_detection.data.files import Files, glimpses
+from zoo_detection.data.files import Files, file_starts
 from zoo_detection.data.source import BoxSource
 
 
 class OdgtSource(BoxSource):
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return next(glimpses(path, ".odgt"), None) is not None
+        return next(file_starts(path, ".odgt"), None) is not None
 
     def facts(self) -> Facts:
         return super().facts() | {"crowdhuman": True}

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from zoo import ZooError, limits
 from zoo.tables import read_lines
 from zoo_detection.data.annotations import Box, Page, has_ignore_flag, is_set, lower_tags, number, stated_size
-from zoo_detection.data.files import Files, glimpses, split_named, stem_key
+from zoo_detection.data.files import Files, file_starts, split_named, stem_key
 from zoo_detection.data.source import BoxSource
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -19,7 +19,7 @@ _LIST = re.compile(r"(.*/)imagesets/(?:main/)?([a-z]+)\.txt", re.IGNORECASE)
 class VocSource(BoxSource):
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return any(re.search(r"<(\w+:)?annotation[\s>]", text) for text in glimpses(path, ".xml"))
+        return any(re.search(r"<(\w+:)?annotation[\s>]", text) for text in file_starts(path, ".xml"))
 
     def read(self, files: Files) -> Iterator[Page]:
         lists = _read_lists(files)

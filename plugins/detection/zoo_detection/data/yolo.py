@@ -11,7 +11,7 @@ import yaml
 from zoo import ZooError, limits, listing
 from zoo.tables import read_lines
 from zoo_detection.data.annotations import Box, Page, around, lower_keys, number
-from zoo_detection.data.files import Files, glimpse, glimpses, split_named
+from zoo_detection.data.files import Files, file_start, file_starts, split_named
 from zoo_detection.data.shapes import CLASSES
 from zoo_detection.data.source import BoxSource
 
@@ -24,9 +24,9 @@ _LARGEST_SHARE = 4  # a full body may leave the image, but larger values are pix
 class YoloSource(BoxSource):
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        if any(map(_NAMES_KEY.search, glimpses(path, ".yaml", ".yml"))):
+        if any(map(_NAMES_KEY.search, file_starts(path, ".yaml", ".yml"))):
             return True
-        return path.is_dir() and any(map(_ROW.match, glimpses(path, ".txt")))
+        return path.is_dir() and any(map(_ROW.match, file_starts(path, ".txt")))
 
     def read(self, files: Files) -> Iterator[Page]:
         file, config = _read_yaml(files)
@@ -44,7 +44,7 @@ class YoloSource(BoxSource):
             split = files.folder_split(text)
             image = files.find_image(Path(text).stem, text, split)
             if not image:
-                if _ROW.match(glimpse(text)):
+                if _ROW.match(file_start(text)):
                     self.missing(Path(text).stem, text)
                 continue
             labelled.add(image)
@@ -104,7 +104,7 @@ class YoloSource(BoxSource):
             places = [
                 (split_named(Path(t).stem), t)
                 for t in lists
-                if glimpse(t).strip() and not _ROW.match(glimpse(t))
+                if file_start(t).strip() and not _ROW.match(file_start(t))
             ]
 
         listed: dict[str, list[str]] = {}
@@ -144,7 +144,7 @@ class YoloSource(BoxSource):
 
 
 def _read_yaml(files: Files) -> tuple[str, dict[str, Any]]:
-    found = [file for file in files.ending(".yaml", ".yml") if _NAMES_KEY.search(glimpse(file))]
+    found = [file for file in files.ending(".yaml", ".yml") if _NAMES_KEY.search(file_start(file))]
     if not found:
         return "", {}
     if len(found) > 1:
