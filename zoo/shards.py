@@ -4,8 +4,6 @@ A shard is a tar file in which the members of one sample share a name up to its 
 `0001.cls` do. Reading by offset is what lets the order be a function of the seed, and a resume skip ahead.
 """
 
-import hashlib
-import logging
 import os
 import stat
 import tarfile
@@ -18,8 +16,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from zoo.base.cache import cache_folder
 from zoo.base.packed import PackedStrings
+from zoo.files import cached
 from zoo_trainer.errors import SampleError, ZooError
 
 __all__ = ["SUFFIXES", "Shards", "first_suffixes", "refuse_stream"]
@@ -151,17 +149,9 @@ def _members(archive: tarfile.TarFile) -> Iterator[tuple[str, str, tarfile.TarIn
 
 
 def _cached_index(path: Path, state: tuple[int, int, int]) -> _Index:
-    name = hashlib.blake2b(ascii((_VERSION, str(path), state)).encode(), digest_size=16).hexdigest()
-    with suppress(OSError, ZooError, zlib.error, msgspec.DecodeError):
-        packed = (cache_folder("shards") / name).read_bytes()
-        return msgspec.msgpack.decode(zlib.decompress(packed), type=_Index)
-    index = _build_index(path)
-    # Written in place: rivals write the same bytes, and zlib's checksum exposes a part of them.
-    try:
-        (cache_folder("shards") / name).write_bytes(zlib.compress(msgspec.msgpack.encode(index), 1))
-    except (OSError, ZooError) as error:
-        logging.getLogger("zoo").warning(f"The index of {path} cannot be kept for next time: {error}")
-    return index
+    key = _VERSION, str(path), state
+    packed = cached("shards", key, lambda: zlib.compress(msgspec.msgpack.encode(_build_index(path)), 1))
+    return msgspec.msgpack.decode(zlib.decompress(packed), type=_Index)
 
 
 def _build_index(path: Path) -> _Index:

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
-import zoo
+from zoo.files import cache_entry
 from zoo_formulanet.graph import TREELETS, Graph
 from zoo_formulanet.packing import ARRAYS, EXAMPLE, SIZE, pack
 
@@ -50,25 +49,15 @@ def _map(path: Path) -> np.ndarray:
     return np.asarray(np.memmap(path, np.int32, "r")) if path.stat().st_size else np.empty(0, np.int32)
 
 
-def _digest(value: object) -> str:
-    return hashlib.blake2b(ascii(value).encode(), digest_size=8).hexdigest()
-
-
 def open_store(place: Path, paths: Sequence[Path], training: Sequence[bool]) -> Store:
     """The graphs of the files at `place`, which are parsed anew if any has changed."""
-    home = zoo.cache_folder(f"formulanet/{_digest(os.path.realpath(place))}")
     marks = [(str(path), (s := path.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for path in paths]
-    folder = home / _digest((_VERSION, TREELETS.value, marks, training))
-    try:
-        with FileLock(home / "lock"):  # one rank parses, and the others wait
-            with suppress(OSError, ValueError):  # not there yet, or partly deleted
-                return Store(folder)
-            for outdated in home.glob("*/"):
-                shutil.rmtree(outdated, ignore_errors=True)
-            folder.mkdir(exist_ok=True)
-            pack(paths, training, folder)
+    state = hashlib.blake2b(ascii((_VERSION, TREELETS.value, marks, training)).encode(), digest_size=8)
+    with cache_entry("formulanet", os.path.realpath(place)) as home:
+        folder = home / state.hexdigest()
+        with suppress(OSError, ValueError):  # not there yet, or partly deleted
             return Store(folder)
-    except OSError as error:
-        raise zoo.ZooError(
-            f"Cannot cache the graphs in {home}: {error.strerror}. Set ZOO_CACHE to a folder with room."
-        ) from error
+        shutil.rmtree(home, ignore_errors=True)  # what earlier states of the files gave
+        folder.mkdir(parents=True, exist_ok=True)
+        pack(paths, training, folder)
+        return Store(folder)

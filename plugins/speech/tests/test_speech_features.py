@@ -171,6 +171,6 @@ def test_features_are_cached_by_content_and_settings(tmp_path, monkeypatch):
     assert pitch_of("a.wav", hop=160) and len(runs) == 2
     soundfile.write(tmp_path / "a.wav", tone(220, 16_000, 0.3, 8), 16_000)
     assert pitch_of("a.wav") == pytest.approx(220, rel=0.03)
-    for file in (tmp_path / "cache").rglob("*.npy"):
+    for file in (tmp_path / "cache").glob("speech/*/*"):
         file.write_bytes(file.read_bytes()[:140])
     assert pitch_of("copy.wav") == pytest.approx(150, rel=0.03)

@@ -1,9 +1,9 @@
 """A clip's sound, mels and pitch: computed once, and cached by content and settings."""
 
 import hashlib
+import io
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo import SampleError, ZooError, cache_folder
-from zoo.files import writing
+from zoo import SampleError
+from zoo.files import cached
 from zoo_speech import audio
 from zoo_speech.audio import Clip
 from zoo_speech.features import Features
@@ -75,11 +75,10 @@ def _cached(clip: Clip, settings: tuple[object, ...], compute: Callable[[], np.n
         content = _content_digest(clip.path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     except OSError as error:
         raise SampleError(f"Cannot read {clip.path}: {error.strerror}. Check the path.") from error
-    key = hashlib.sha256(repr((_VERSION, content, clip.start, clip.stop, settings)).encode()).hexdigest()
-    path = cache_folder(f"speech/{key[:2]}") / f"{key[2:32]}.npy"
-    with suppress(OSError, ValueError, EOFError):  # not there yet, or cut short
-        return torch.from_numpy(np.load(path))
-    values = np.ascontiguousarray(compute())
-    with suppress(ZooError), writing(path) as file:  # a full cache costs only time
-        np.save(file, values)
-    return torch.from_numpy(values)
+
+    def saved() -> bytes:
+        np.save(file := io.BytesIO(), np.ascontiguousarray(compute()))
+        return file.getvalue()
+
+    data = cached(f"speech/{content[:2]}", (_VERSION, content, clip.start, clip.stop, settings), saved)
+    return torch.from_numpy(np.load(io.BytesIO(data)))

@@ -47,6 +47,7 @@ def frame_files(frames: Sequence[int], files: Files, origin: str, split: str, so
 
 def _cut(file: str, frames: Sequence[int]) -> dict[int, str]:
     status = os.stat(file)
+    # These paths name the samples, so a stored run resumes only while the key stays as it is.
     key = hashlib.sha256(f"{file} {status.st_size} {status.st_mtime_ns}".encode()).hexdigest()[:24]
     folder, clip = cache_folder(f"frames/{key}"), video.Video(file)
     paths = {frame: folder / f"frame_{frame:06}.jpg" for frame in frames if frame < len(clip)}

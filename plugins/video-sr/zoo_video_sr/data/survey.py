@@ -1,6 +1,5 @@
 """One pass over footage, which finds its scenes and keeps its decoded frames on disk."""
 
-import hashlib
 import json
 import logging
 import math
@@ -14,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
-from zoo import ZooError, cache_folder
+from zoo import cache_folder
+from zoo.files import cache_entry
 from zoo.video import Frame
 from zoo_video_sr.data.cuts import number_scenes
 from zoo_video_sr.data.footage import Footage
@@ -84,29 +83,20 @@ class Surveyor:
         return min(footage.shape[0], self._options.max_frames or footage.shape[0])
 
     def _survey(self, footage: Footage, count: int, kept: list[bool]) -> Survey:
-        index = self._folder / f"{self._key(footage, count)}.json"
-        pixels = self._folder / f"{index.stem}-{zlib.crc32(bytes(kept)):08x}.frames"
-        reel = CachedReel(pixels, footage, count, kept)
-        try:
-            with FileLock(index.with_suffix(".lock")):  # the other ranks wait, and then find it done
-                save = any(kept) and self._reserve(pixels, reel.stored_shape[0] * _frame_bytes(footage))
-                found = _stored(index)
-                if found is None or save:
-                    if count * _frame_bytes(footage) > _ANNOUNCED_BYTES:
-                        _log.info("Reading the %d frames of %s once.", count, footage.path)
-                    found = self._scan(reel, save)
-                    index.write_text(json.dumps(found))
-        except OSError as error:
-            raise ZooError(
-                f"Cannot write to the cache {self._folder}: {error.strerror}. "
-                "Set ZOO_CACHE to another folder, or use --set cache_gb=0."
-            ) from error
-        return Survey(reel, [range(*span) for span in found["scenes"]], found["damaged"])
-
-    def _key(self, footage: Footage, count: int) -> str:
         files = [(str(file.resolve()), *_stamp(file)) for file in footage.files]
-        identity = (_VERSION, files, footage.format, count, self._options.scene_cuts)
-        return hashlib.sha256(repr(identity).encode(errors="surrogatepass")).hexdigest()[:32]
+        key = _VERSION, files, footage.format, count, self._options.scene_cuts
+        advice = "Set ZOO_CACHE to another folder, or use --set cache_gb=0."
+        with cache_entry(self._folder.name, key, advice) as entry:
+            index, pixels = entry.with_suffix(".json"), Path(f"{entry}-{zlib.crc32(bytes(kept)):08x}.frames")
+            reel = CachedReel(pixels, footage, count, kept)
+            save = any(kept) and self._reserve(pixels, reel.stored_shape[0] * _frame_bytes(footage))
+            found = _stored(index)
+            if found is None or save:
+                if count * _frame_bytes(footage) > _ANNOUNCED_BYTES:
+                    _log.info("Reading the %d frames of %s once.", count, footage.path)
+                found = self._scan(reel, save)
+                index.write_text(json.dumps(found))
+        return Survey(reel, [range(*span) for span in found["scenes"]], found["damaged"])
 
     def _reserve(self, pixels: Path, size: int) -> bool:
         """Whether to write the file. Room is made by removing what other data sets used longest ago."""
