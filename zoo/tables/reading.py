@@ -22,6 +22,7 @@ Row = tuple[int, list[str]]  # the line that an editor shows, and the cells
 _DELIMITERS = ",;\t|"
 _HEAD = 50  # rows in which the header is looked for
 _BLANKS = " \t\n\v\f\x1a\u00a0\u2007\u202f\u200b\u3000\ufeff"
+_FLAGS = dict.fromkeys(("1", "true", "yes", "x"), True) | dict.fromkeys(("", "0", "false", "no"), False)
 
 
 def read_lines(path: str | Path) -> list[tuple[int, str]]:
@@ -40,6 +41,11 @@ def whole_number(text: str) -> str:
     if text.endswith((".0", ",0", ".00", ",00")) and re.fullmatch(r"-?\d+[.,]00?", text):
         return text.rstrip("0")[:-1]
     return text
+
+
+def parse_flag(cell: str) -> bool | None:
+    """What a cell of a one-hot column says; None if it is neither yes nor no."""
+    return _FLAGS.get(cell.lower())
 
 
 @dataclass
@@ -72,6 +78,10 @@ class Table:
         if name.isdecimal() and 1 <= int(name) <= len(self.columns):
             return int(name) - 1
         raise ZooError(f"{self.path} has no column '{name}'. Its columns are {listing(self.columns, 20)}.")
+
+    def choose(self, option: str, *usual: str) -> int | None:
+        """The column that a user's `option` names, or none for "none". Without one, the first of `usual`."""
+        return None if option == "none" else self.require(option) if option else self.find(*usual)
 
     def __iter__(self) -> Iterator[Row]:
         width = len(self.columns)

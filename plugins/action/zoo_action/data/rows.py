@@ -9,24 +9,15 @@ from pathlib import Path
 
 from zoo import ZooError, listing
 from zoo.files import split_of
-from zoo.tables import SUFFIXES, Table, column_key, read_lines, read_table, whole_number
+from zoo.tables import SUFFIXES, Table, column_key, parse_flag, read_lines, read_table, whole_number
 from zoo_action.clips.footage import WHOLE, Span
 from zoo_action.data import ListOptions
 from zoo_action.data.finding import is_video
 
 VIDEO_COLUMNS = (
-    *(
-        "org_video",
-        "video_path",
-        "video_file",
-        "path",
-        "file_path",
-        "file_name",
-        "file",
-        "video",
-        "video_name",
-    ),
-    *("clip", "clip_path", "clip_name", "frame_dir", "folder", "youtube_id", "video_id", "name", "id"),
+    *("org_video", "video_path", "video_file", "path", "file_path", "file_name", "file", "video"),
+    *("video_name", "clip", "clip_path", "clip_name", "frame_dir", "folder", "youtube_id", "video_id"),
+    *("name", "id"),
 )
 _LABEL_COLUMNS = (
     *("label", "labels", "class", "classes", "class_name", "action", "actions", "category"),
@@ -46,9 +37,7 @@ _BEFORE_LABELS = {"labels": 0, "count": 1, "range": 2}
 class Row:
     place: str  # the file and the line, for messages
     names: tuple[str, ...]  # what the video may be called, the likeliest first
-    label: (
-        str | tuple[str, ...] | None
-    )  # a cell, labels that are split already, or None where there is no column
+    label: str | tuple[str, ...] | None  # a cell, labels that are split already, or None without a column
     span: Span = WHOLE
     split: str = ""
     group: str = ""
@@ -115,10 +104,8 @@ def _names_a_clip(table: Path, cells: list[str]) -> bool:
 
 
 def table_rows(table: Table, options: ListOptions, needs_labels: bool) -> list[Row]:
-    def column(given: str, usual: tuple[str, ...]) -> int | None:
-        return None if given == "none" else table.require(given) if given else table.find(*usual)
-
-    video, label = column(options.video_column, VIDEO_COLUMNS), column(options.label_column, _LABEL_COLUMNS)
+    video = table.choose(options.video_column, *VIDEO_COLUMNS)
+    label = table.choose(options.label_column, *_LABEL_COLUMNS)
     if not table.header_line and len(table.columns) == 2:
         video = int(is_video(next(iter(table))[1][1])) if video is None else video
         label = 1 - video if label is None else label
@@ -126,8 +113,8 @@ def table_rows(table: Table, options: ListOptions, needs_labels: bool) -> list[R
         raise _unknown_column(table, "videos", "video_column")
     flags = {name: table.require(name) for name in options.label_columns}
     spans = {field: at for field, names in _SPAN_COLUMNS.items() if (at := table.find(*names)) is not None}
-    split = column(options.split_column, ("split", "subset", "set"))
-    group = column(options.group_column, _GROUP_COLUMNS)
+    split = table.choose(options.split_column, "split", "subset", "set")
+    group = table.choose(options.group_column, *_GROUP_COLUMNS)
     cut = [at for at in (table.find("time_start"), table.find("time_end")) if at is not None]
     spans |= dict(zip(("start", "end"), cut, strict=True)) if len(cut) == 2 else {}
     is_kinetics = column_key(table.columns[video]) == "youtubeid"
@@ -167,9 +154,9 @@ def _split(cell: str, place: str) -> str:
 
 
 def _flag(cell: str, place: str, name: str) -> bool:
-    if cell.lower() not in ("", "0", "false", "no", "1", "true", "yes", "x"):
+    if (flag := parse_flag(cell)) is None:
         raise ZooError(f"{place}: {name} is '{cell}'. A column in label_columns holds 0 or 1.")
-    return cell.lower() in ("1", "true", "yes", "x")
+    return flag
 
 
 def _number(cell: str, place: str, field: str) -> float:

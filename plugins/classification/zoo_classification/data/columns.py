@@ -5,7 +5,7 @@ from itertools import islice
 
 from zoo import ZooError, listing
 from zoo.images import is_image_name
-from zoo.tables import Table, column_key
+from zoo.tables import Table, column_key, parse_flag
 from zoo_classification.data.layout import split_in
 from zoo_classification.data.options import TableOptions
 
@@ -20,7 +20,6 @@ LABEL_NAMES = (
 USUAL_NAMES = (*IMAGE_NAMES, *LABEL_NAMES)
 GROUP_NAMES = ("group", "group_id", "patient", "patient_id", "subject_id", "lesion_id", "video_id")
 SPLIT_NAMES = ("split", "set", "subset", "partition", "usage", "phase", "data_set")
-TRUTHS = {"1": True, "true": True, "yes": True, "x": True, "0": False, "false": False, "no": False, "": False}
 _VALID_FLAGS = ("is_valid", "is_val")  # fastai's split column
 
 
@@ -43,15 +42,15 @@ class Columns:
 def choose_columns(table: Table, options: TableOptions) -> Columns:
     head = [cells for _, cells in islice(table, 200)]
     image = _image_column(table, options.image_column, head)
-    split = _optional(table, options.split_column, (*SPLIT_NAMES, *_VALID_FLAGS))
+    split = table.choose(options.split_column, *SPLIT_NAMES, *_VALID_FLAGS)
     is_flag = split is not None and split == table.find(*_VALID_FLAGS)
     if split is not None and not options.split_column and not is_flag:
         says_split = column_key(table.columns[split]) == "split" or any(split_in(row[split]) for row in head)
         split = split if says_split else None
-    group = _optional(table, options.group_column, GROUP_NAMES)
+    group = table.choose(options.group_column, *GROUP_NAMES)
     if options.label_columns:
         return Columns(image, None, list(map(table.require, options.label_columns)), group, split, is_flag)
-    label = _optional(table, options.label_column, LABEL_NAMES)
+    label = table.choose(options.label_column, *LABEL_NAMES)
     others = [at for at, name in enumerate(table.columns) if name and at not in (image, split, group)]
     flags = [at for at in others if _is_flag([row[at] for row in head])]
     if label is None and not options.label_column:
@@ -63,12 +62,6 @@ def choose_columns(table: Table, options: TableOptions) -> Columns:
         group = None
     one_hot = flags if label is None and table.header_line and len(flags) > max(1, len(others) / 2) else []
     return Columns(image, label, one_hot, group, split, is_flag)
-
-
-def _optional(table: Table, option: str, usual: tuple[str, ...]) -> int | None:
-    if option == "none":
-        return None
-    return table.require(option) if option else table.find(*usual)
 
 
 def _image_column(table: Table, option: str, head: list[list[str]]) -> int:
@@ -88,4 +81,4 @@ def _image_column(table: Table, option: str, head: list[list[str]]) -> int:
 
 
 def _is_flag(cells: list[str]) -> bool:
-    return any(cells) and sum(cell.lower() in TRUTHS for cell in cells) > len(cells) / 2
+    return any(cells) and sum(parse_flag(cell) is not None for cell in cells) > len(cells) / 2

@@ -21,14 +21,8 @@ from zoo_classification.data.parts import Labels, Part
 from zoo_classification.data.source import LabelledImageSource
 
 logger = logging.getLogger("zoo")
-SIDE_FOLDERS = (
-    "annotations",
-    "labels",
-    "lists",
-    "meta",
-    "metadata",
-    "splits",
-)  # hold rows, beside the images
+# These hold rows, beside the images.
+SIDE_FOLDERS = ("annotations", "labels", "lists", "meta", "metadata", "splits")
 
 
 class Row(NamedTuple):

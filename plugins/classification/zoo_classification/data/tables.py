@@ -8,9 +8,9 @@ from pathlib import Path
 
 from zoo import ZooError, listing
 from zoo.images import is_image_name
-from zoo.tables import SUFFIXES, Table, column_key, read_table
+from zoo.tables import SUFFIXES, Table, column_key, parse_flag, read_table
 from zoo_classification.data import examples
-from zoo_classification.data.columns import LABEL_NAMES, TRUTHS, USUAL_NAMES, Columns, choose_columns
+from zoo_classification.data.columns import LABEL_NAMES, USUAL_NAMES, Columns, choose_columns
 from zoo_classification.data.layout import (
     contents,
     has_class_folders,
@@ -144,17 +144,17 @@ class ImageTables(RowSource):
 
 def _one_hot(table: Table, columns: Columns, cells: list[str]) -> tuple[str, ...]:
     for at in columns.one_hot:
-        if cells[at].lower() not in TRUTHS:
+        if parse_flag(cells[at]) is None:
             raise ZooError(
                 f"the class column {table.columns[at]} holds '{cells[at]}', not 0 or 1. "
                 "Mend it, or name the class columns with --set label_columns=A,B."
             )
-    return tuple(table.columns[at] for at in columns.one_hot if TRUTHS[cells[at].lower()])
+    return tuple(table.columns[at] for at in columns.one_hot if parse_flag(cells[at]))
 
 
 def _split(columns: Columns, cell: str) -> str:
-    if columns.split_is_flag and cell.lower() in TRUTHS:
-        return "val" if TRUTHS[cell.lower()] else "train"
+    if columns.split_is_flag and (flag := parse_flag(cell)) is not None:
+        return "val" if flag else "train"
     if split := split_in(cell):
         return split
     raise ZooError(f"the split is '{cell}'. Write train, val or test, or use --set split_column=none.")
