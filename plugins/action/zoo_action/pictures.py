@@ -26,6 +26,6 @@ def as_spectrograms(sounds: Tensor) -> Tensor:
 
 
 def film_strip(clips: Tensor, truths: Sequence[str], guesses: Sequence[str]) -> list[Image.Image]:
-    """The frames of a film that plays uint8 clips (N, frames, height, width, 3) side by side."""
+    """The frames of a video that plays uint8 clips (N, frames, height, width, 3) side by side."""
     moments = clips.cpu().transpose(0, 1).numpy()
     return [contact_sheet(list(map(Image.fromarray, frames)), truths, guesses) for frames in moments]

@@ -111,9 +111,9 @@ def test_an_undecided_discriminator_has_no_lead(build, batch_for):
     assert task.balance == 0
 
 
-@pytest.mark.parametrize("pieces", [1, 2])
+@pytest.mark.parametrize("micro_batches", [1, 2])
 @torch.no_grad()
-def test_a_lead_of_one_shuts_the_gate_after_51_updates(build, batch_for, pieces):
+def test_a_lead_of_one_shuts_the_gate_after_51_updates(build, batch_for, micro_batches):
     task = build("tecogan", frames=2)
     batch = batch_for(task, size=1)
     (truth,) = task.triplets(
@@ -126,11 +126,11 @@ def test_a_lead_of_one_shuts_the_gate_after_51_updates(build, batch_for, pieces)
 
     task.discriminator.forward = judge
     asked = []
-    for piece in range(53 * pieces):
-        task.progress.closes_step = piece % pieces == pieces - 1
+    for micro_batch in range(53 * micro_batches):
+        task.progress.closes_step = micro_batch % micro_batches == micro_batches - 1
         asked.append([update.optimizers for update in task.step(batch)])
     both, generator = ["discriminator", ("generator", "flow")], [("generator", "flow")]
-    assert asked == [both] * 51 * pieces + [generator] * 2 * pieces
+    assert asked == [both] * 51 * micro_batches + [generator] * 2 * micro_batches
 
 
 def test_a_shut_gate_leaves_the_discriminator_as_it_is(cli, discs, tmp_path):

@@ -12,7 +12,7 @@ from zoo_video_sr.colour import HDR, SDR, hdr_to_sdr, sdr_to_hdr, to_codes
 from zoo_video_sr.resample import mirror
 
 
-class Reel(Protocol):
+class FrameArray(Protocol):
     """Frames (N, H, W, 3) of code values that take three slices, as a numpy array does."""
 
     @property
@@ -31,10 +31,10 @@ class Box(NamedTuple):
         return Box(self.top - margin, self.left - margin, self.height + 2 * margin, self.width + 2 * margin)
 
 
-def read_box(reel: Reel, start: int, stop: int, box: Box) -> Tensor:
+def read_box(array: FrameArray, start: int, stop: int, box: Box) -> Tensor:
     """(T, 3, H, W). Where the box leaves the frame, it is filled with the mirror image."""
     top, left = max(box.top, 0), max(box.left, 0)
-    frames = reel[start:stop, top : box.top + box.height, left : box.left + box.width]
+    frames = array[start:stop, top : box.top + box.height, left : box.left + box.width]
     planar = np.moveaxis(frames, -1, 1)
     pixels = torch.from_numpy(np.array(planar, np.int16 if planar.dtype == np.uint16 else None, order="C"))
     for dim, before, size in ((-2, top - box.top, box.height), (-1, left - box.left, box.width)):
@@ -44,9 +44,9 @@ def read_box(reel: Reel, start: int, stop: int, box: Box) -> Tensor:
 
 @dataclass(frozen=True)
 class Clip:
-    """Kind "video-clips": the frames `start` to `stop` of a reel of 8-bit RGB, all from one scene."""
+    """Kind "video-clips": the frames `start` to `stop` of an array of 8-bit RGB, all from one scene."""
 
-    reel: Reel
+    array: FrameArray
     start: int
     stop: int
     scene: str = ""
@@ -54,7 +54,7 @@ class Clip:
     closes: bool = True
 
     @classmethod
-    def of(cls, sample: "Clip | Reel") -> "Clip":
+    def of(cls, sample: "Clip | FrameArray") -> "Clip":
         """A user's own `Dataset` may give plain arrays."""
         if isinstance(sample, Clip):
             return sample
@@ -68,31 +68,31 @@ class Clip:
 
     @property
     def size(self) -> tuple[int, ...]:
-        return self.reel.shape[1:3]
+        return self.array.shape[1:3]
 
     def read(self, times: Sequence[int], box: Box) -> Tensor:
         first = min(times)
-        frames = read_box(self.reel, self.start + first, self.start + max(times) + 1, box)
+        frames = read_box(self.array, self.start + first, self.start + max(times) + 1, box)
         wanted = [time - first for time in times]
         return frames if wanted == list(range(len(frames))) else frames[wanted]
 
 
 @dataclass(frozen=True)
 class Pair:
-    """Kind "sdr-hdr-pairs": one frame of two reels. A reel that is missing is derived from the other."""
+    """Kind "sdr-hdr-pairs": one frame in SDR and in HDR. A side that is missing is derived from the other."""
 
-    sdr: Reel | None  # 8-bit RGB, or YUV if `sdr_is_yuv`; the HDR's size over 1, 2 or 4
-    hdr: Reel | None  # 10-bit YUV
+    sdr: FrameArray | None  # 8-bit RGB, or YUV if `sdr_is_yuv`; the HDR's size over 1, 2 or 4
+    hdr: FrameArray | None  # 10-bit YUV
     index: int
     scene: str = ""
     sdr_is_yuv: bool = False
-    peak_nits: float = 1000.0  # of the curve that derives a missing reel
+    peak_nits: float = 1000.0  # of the curve that derives a missing side
 
     @property
     def size(self) -> tuple[int, ...]:
-        reel = self.sdr if self.hdr is None else self.hdr
-        assert reel is not None
-        return reel.shape[1:3]
+        array = self.sdr if self.hdr is None else self.hdr
+        assert array is not None
+        return array.shape[1:3]
 
     @property
     def ratio(self) -> int:

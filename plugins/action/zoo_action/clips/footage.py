@@ -61,7 +61,7 @@ class Footage:
         return width, height
 
 
-class Film(Footage):
+class VideoSpan(Footage):
     def __init__(self, path: str, span: Span, video: Video) -> None:
         self.name, self.video = path, video
         if span.may_be_cut and video.duration <= span.end - span.start + 1:
@@ -103,7 +103,7 @@ class FrameFolder(Footage):
         return np.stack([_scaled(images.read_image(path, min_side=min(size)), size) for path in paths])
 
 
-class FrameArray(Footage):
+class ArrayFootage(Footage):
     def __init__(self, frames: np.ndarray) -> None:
         if frames.dtype != np.uint8 or frames.ndim != 4 or frames.shape[3] != 3 or not frames.size:
             raise SampleError(
@@ -118,10 +118,10 @@ class FrameArray(Footage):
 
 def open_footage(clip: Clip, open_video: Callable[[str], Video] = Video) -> Footage:
     if not isinstance(clip.source, str):
-        return FrameArray(clip.source)
+        return ArrayFootage(clip.source)
     if os.path.isdir(clip.source):
         return FrameFolder(clip.source, clip.span)
-    return Film(clip.source, clip.span, open_video(clip.source))
+    return VideoSpan(clip.source, clip.span, open_video(clip.source))
 
 
 def is_frame(name: str) -> bool:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from zoo import SampleError
 from zoo.video import Video
-from zoo_action.clips.footage import Clip, Film, Footage, FrameFolder, open_footage
+from zoo_action.clips.footage import Clip, Footage, FrameFolder, VideoSpan, open_footage
 from zoo_action.clips.log_mel import BANDS, HOP, RATE, mel_power
 
 _HEARD_WHOLE = 15  # seconds; of longer videos, only a clip's own span is decoded
@@ -44,7 +44,7 @@ class Memory:
             return known
         reader = Reader(footage := open_footage(clip, self._video), self)
         size = _BYTES_PER_CLIP + _BYTES_PER_NAME * footage.length * isinstance(footage, FrameFolder)
-        if identity and (identity in self._videos or not isinstance(footage, Film)) and self.claim(size):
+        if identity and (identity in self._videos or not isinstance(footage, VideoSpan)) and self.claim(size):
             self._readers[identity, clip.span], reader.is_kept = reader, True
         return reader
 
@@ -98,14 +98,14 @@ class Reader:
 
     def mel_power(self, first: int, last: int) -> Tensor:
         """(steps, bands) for the time that these frames take; zeros where there is no sound."""
-        film = self.footage
-        if not isinstance(film, Film) or not film.has_sound:
+        span = self.footage
+        if not isinstance(span, VideoSpan) or not span.has_sound:
             return torch.zeros(1, BANDS)
-        start, stop = film.time_of(first), film.time_of(last + 1)
-        origin, end = film.time_of(0), film.time_of(film.length)
+        start, stop = span.time_of(first), span.time_of(last + 1)
+        origin, end = span.time_of(0), span.time_of(span.length)
         if end - origin > _HEARD_WHOLE:
-            return mel_power(film.video.sound(RATE, start, stop))
-        power = mel_power(film.video.sound(RATE, origin, end)) if self._power is None else self._power
+            return mel_power(span.video.sound(RATE, start, stop))
+        power = mel_power(span.video.sound(RATE, origin, end)) if self._power is None else self._power
         if self._power is None and self.is_kept and self.memory.claim(power.nbytes):
             self._power = power
         begin, finish = (int((time - origin) * RATE / HOP) for time in (start, stop))

@@ -18,11 +18,11 @@ def write_squares(folder: Path, per_class: int, seed: int = 0, tones_are_classes
     random = np.random.default_rng(seed)
     for number in range(per_class):
         frames = _moving_right(random)
-        for direction, film, usual in ("left", frames[::-1], "low"), ("right", frames, "high"):
+        for direction, clip, usual in ("left", frames[::-1], "low"), ("right", frames, "high"):
             for pitch in _PITCHES if tones_are_classes else [usual]:
                 name = f"{direction}-{pitch}" if tones_are_classes else direction
                 (folder / name).mkdir(parents=True, exist_ok=True)
-                write_video(folder / name / f"{number:03}.mkv", film, _tone(random, pitch))
+                write_video(folder / name / f"{number:03}.mkv", clip, _tone(random, pitch))
     return folder
 
 

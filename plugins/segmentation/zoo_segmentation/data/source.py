@@ -13,13 +13,13 @@ import numpy as np
 import zoo
 from zoo import Facts, PackedStrings, SampleError, Split, ZooError
 from zoo_segmentation.data import made_up, prediction
+from zoo_segmentation.data.class_counts import CountedScene
 from zoo_segmentation.data.coding import Coding
 from zoo_segmentation.data.legend import find_legend
 from zoo_segmentation.data.masks import Mask
 from zoo_segmentation.data.pairing import Pair, find_pairs, holds_masks
 from zoo_segmentation.data.regions import Labelled, Regions
 from zoo_segmentation.data.scenes import describe
-from zoo_segmentation.data.survey import Surveyed
 from zoo_segmentation.sample import IGNORED, Window
 
 log = logging.getLogger("zoo")
@@ -70,14 +70,14 @@ class ImageMasks(zoo.DataSource):
             # Only these are cut finely, also in `eval`, which scores other scenes with their context.
             "divided_scenes": [
                 found.mark
-                for pair, found in self._survey.items()
+                for pair, found in self._counted.items()
                 if not isinstance(found, str) and self._is_divided(pair)
             ],
         }
 
     def splits(self, facts: Facts) -> dict[str, Split]:
         number = self._coding.numbering(facts)
-        fitted = {pair: _fitted(found, facts) for pair, found in self._survey.items()}
+        fitted = {pair: _fitted(found, facts) for pair, found in self._counted.items()}
         _require_some(list(fitted.values()))
         names = dict.fromkeys(pair.split for pair in fitted)
         return {
@@ -100,25 +100,25 @@ class ImageMasks(zoo.DataSource):
         return self._holds_out_regions and pair.split == "train"
 
     @cached_property
-    def _survey(self) -> dict[Pair, Surveyed | str]:
+    def _counted(self) -> dict[Pair, CountedScene | str]:
         """Reads every mask, and the header of every image."""
-        survey: dict[Pair, Surveyed | str] = {}
+        counted: dict[Pair, CountedScene | str] = {}
         for pair in self._pairs:
             try:
                 dates = [self.path / name for name in pair.dates]
-                survey[pair] = found = Surveyed(
+                counted[pair] = found = CountedScene(
                     dates, self.path / pair.mask, self.options, self._is_divided(pair)
                 )
             except SampleError as error:
-                survey[pair] = str(error)
+                counted[pair] = str(error)
             else:
                 if found.mask.raster.is_lossy:
                     self.ignore("JPEG masks, read as black and white", pair.mask)
-        return survey
+        return counted
 
     @property
-    def _readable(self) -> list[Surveyed]:
-        return _require_some(list(self._survey.values()))
+    def _readable(self) -> list[CountedScene]:
+        return _require_some(list(self._counted.values()))
 
     @cached_property
     def _coding(self) -> Coding:
@@ -126,11 +126,11 @@ class ImageMasks(zoo.DataSource):
         return Coding(masks, find_legend(self.path), self.options.ignore, self.ignore)
 
     def _split(
-        self, survey: dict[Pair, Surveyed | str], number: Callable[[int, Mask], int], classes: list[str]
+        self, counted: dict[Pair, CountedScene | str], number: Callable[[int, Mask], int], classes: list[str]
     ) -> Split:
         scenes: list[Labelled | str] = []
         places, names, stamps, areas = [], [], [], []
-        for pair, found in survey.items():
+        for pair, found in counted.items():
             if isinstance(found, str):
                 regions, scene_classes = {Window(0, 0, 0, 0): Counter[int]()}, {}
                 scenes.append(found)
@@ -159,15 +159,15 @@ class ImageMasks(zoo.DataSource):
             names=PackedStrings(names),
             labels=_typical_classes(np.array(areas).reshape(-1, len(classes))),
             stamps=np.array(stamps, np.uint32),
-            groups=None if self._holds_out_regions else lambda: self._scene_groups(survey, packed[:, 0]),
+            groups=None if self._holds_out_regions else lambda: self._scene_groups(counted, packed[:, 0]),
         )
 
-    def _scene_groups(self, survey: dict[Pair, Surveyed | str], numbers: np.ndarray) -> list[int]:
+    def _scene_groups(self, counted: dict[Pair, CountedScene | str], numbers: np.ndarray) -> list[int]:
         """A scene stays on one side, and so do copies of one photo."""
-        groups = np.arange(len(survey))
+        groups = np.arange(len(counted))
         photos = {
             number: str(self.path / pair.dates[0])
-            for number, (pair, found) in enumerate(survey.items())
+            for number, (pair, found) in enumerate(counted.items())
             if not isinstance(found, str) and found.scene.is_photo
         }
         if photos:
@@ -182,7 +182,7 @@ def _typical_classes(areas: np.ndarray) -> np.ndarray:
     return (areas / areas.sum(0).clip(min=1)).argmax(1)
 
 
-def _fitted(found: Surveyed | str, facts: Facts) -> Surveyed | str:
+def _fitted(found: CountedScene | str, facts: Facts) -> CountedScene | str:
     try:
         if not isinstance(found, str):
             found.scene.fit(facts)
@@ -192,9 +192,9 @@ def _fitted(found: Surveyed | str, facts: Facts) -> Surveyed | str:
     return found
 
 
-def _require_some(survey: list[Surveyed | str]) -> list[Surveyed]:
-    if not (readable := [found for found in survey if not isinstance(found, str)]):
+def _require_some(counted: list[CountedScene | str]) -> list[CountedScene]:
+    if not (readable := [found for found in counted if not isinstance(found, str)]):
         raise ZooError(
-            f"{survey[0]}" + f" None of the {len(survey):,} scenes can be used." * (len(survey) > 1)
+            f"{counted[0]}" + f" None of the {len(counted):,} scenes can be used." * (len(counted) > 1)
         )
     return readable

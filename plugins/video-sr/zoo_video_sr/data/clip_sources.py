@@ -4,10 +4,10 @@ from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 from zoo import Facts, PackedStrings, Split, ZooError, tables
-from zoo_video_sr.clips import Clip, Reel
+from zoo_video_sr.clips import Clip, FrameArray
 from zoo_video_sr.data import made_up
 from zoo_video_sr.data.footage import FrameFiles
-from zoo_video_sr.data.segments import Take, cuts_of, make_splits, refuse_other_cuts
+from zoo_video_sr.data.segments import VideoScenes, cuts_of, make_splits, refuse_other_cuts
 from zoo_video_sr.data.source import FootageSource
 
 _SHORTEST_SCENE = 3
@@ -21,33 +21,35 @@ class Videos(FootageSource):
         return made_up.write_videos(folder)
 
     def facts(self) -> Facts:
-        return {"cuts": list(cuts_of(self._takes, self.options))}
+        return {"cuts": list(cuts_of(self._videos, self.options))}
 
     def splits(self, facts: Facts) -> dict[str, Split]:
-        refuse_other_cuts(self._takes, self.options, facts.get("cuts", ()))
-        return make_splits(self._takes, self.options, by_frame=False)
+        refuse_other_cuts(self._videos, self.options, facts.get("cuts", ()))
+        return make_splits(self._videos, self.options, by_frame=False)
 
     @cached_property
-    def _takes(self) -> list[Take]:
-        takes = []
-        for name, survey in self.surveyed():
-            for scene in survey.scenes:
+    def _videos(self) -> list[VideoScenes]:
+        videos = []
+        for name, scan in self.scanned():
+            for scene in scan.scenes:
                 if len(scene) < _SHORTEST_SCENE:
                     self.ignore(
                         f"scenes of under {_SHORTEST_SCENE} frames, left out", f"{name}:{scene.start}"
                     )
-            if scenes := [scene for scene in survey.scenes if len(scene) >= _SHORTEST_SCENE]:
-                takes.append(Take(name, survey.reel, scenes, partial(_clip, survey.reel)))
-        if not takes:
+            if scenes := [scene for scene in scan.scenes if len(scene) >= _SHORTEST_SCENE]:
+                videos.append(VideoScenes(name, scan.array, scenes, partial(_clip, scan.array)))
+        if not videos:
             raise ZooError(
                 f"{self.path} has no scene of {_SHORTEST_SCENE} frames or more. Give videos, or folders of "
                 "numbered frames of one size. If motion was taken for cuts, use --set scene_cuts=false."
             )
-        return takes
+        return videos
 
 
-def _clip(reel: Reel, frames: range, scene: range, name: str) -> Clip:
-    return Clip(reel, frames.start, frames.stop, name, frames.start == scene.start, frames.stop == scene.stop)
+def _clip(array: FrameArray, frames: range, scene: range, name: str) -> Clip:
+    return Clip(
+        array, frames.start, frames.stop, name, frames.start == scene.start, frames.stop == scene.stop
+    )
 
 
 class _Tuplets:

@@ -17,7 +17,7 @@ OnDamage = Callable[[int], object]
 
 
 class Footage:
-    """A `Reel` that can also be streamed. It holds no open file."""
+    """A `FrameArray` that can also be streamed. It holds no open file."""
 
     path: Path
     format: Format = "rgb"

@@ -13,10 +13,10 @@ from zoo_video_sr.clips import Pair
 from zoo_video_sr.data import made_up
 from zoo_video_sr.data.finding import find_footage, name_within
 from zoo_video_sr.data.footage import Footage, VideoFile, is_video
+from zoo_video_sr.data.frame_cache import ScannedVideo
 from zoo_video_sr.data.mat_files import MatFile
-from zoo_video_sr.data.segments import Take, make_splits
+from zoo_video_sr.data.segments import VideoScenes, make_splits
 from zoo_video_sr.data.source import FootageSource
-from zoo_video_sr.data.survey import Survey
 
 _ROLE = re.compile(r"(?<![a-z])(sdr|hdr)(10)?(?![a-z])")
 
@@ -44,20 +44,20 @@ class SyntheticPairs(PairSource):
         return made_up.write_videos(folder)
 
     def splits(self, facts: Facts) -> dict[str, Split]:
-        takes = []
-        for name, survey in self.surveyed(hdr_codes=True):
-            footage = survey.reel.footage
-            pair = Pair(survey.reel, None, 0, peak_nits=self.options.peak_nits)
+        videos = []
+        for name, scan in self.scanned(hdr_codes=True):
+            footage = scan.array.footage
+            pair = Pair(scan.array, None, 0, peak_nits=self.options.peak_nits)
             if footage.format != "rgb":
                 _check_hdr10(footage)
-                pair = replace(pair, sdr=None, hdr=survey.reel)
-            takes.append(Take(name, survey.reel, survey.scenes, partial(_frame_of, pair)))
+                pair = replace(pair, sdr=None, hdr=scan.array)
+            videos.append(VideoScenes(name, scan.array, scan.scenes, partial(_frame_of, pair)))
         logging.getLogger("zoo").info(
             "These SDR and HDR pairs are synthetic: one side is derived from the other by a fixed curve, "
             "with white at %g nits. A model learns that curve, not a colourist's grade.",
             self.options.peak_nits,
         )
-        return make_splits(takes, self.options, by_frame=True)
+        return make_splits(videos, self.options, by_frame=True)
 
 
 class VideoPairs(PairSource):
@@ -87,9 +87,9 @@ class VideoPairs(PairSource):
                 f"No two videos in {self.path} are a pair. Name them sdr/NAME and hdr/NAME, or NAME_sdr and "
                 "NAME_hdr. To derive pairs from each video alone, use --set data_source=synthetic-hdr."
             )
-        surveyor = self.surveyor(footage for pair in pairs for footage in pair)
+        cache = self.frame_cache(footage for pair in pairs for footage in pair)
         return make_splits(
-            [self._take(*surveyor.survey(*pair)) for pair in pairs], self.options, by_frame=True
+            [self._shared_scenes(*cache.scan(*pair)) for pair in pairs], self.options, by_frame=True
         )
 
     def _checked(self, sdr_file: Path, hdr_file: Path) -> tuple[Footage, Footage]:
@@ -103,13 +103,13 @@ class VideoPairs(PairSource):
         check_fit(sdr, hdr)
         return sdr, hdr
 
-    def _take(self, sdr: Survey, hdr: Survey) -> Take:
-        names = [name_within(self.path, survey.reel.footage.path) for survey in (sdr, hdr)]
-        for name, survey in zip(names, (sdr, hdr), strict=True):
-            self.note_gaps(name, survey)
+    def _shared_scenes(self, sdr: ScannedVideo, hdr: ScannedVideo) -> VideoScenes:
+        names = [name_within(self.path, scan.array.footage.path) for scan in (sdr, hdr)]
+        for name, scan in zip(names, (sdr, hdr), strict=True):
+            self.note_gaps(name, scan)
         shared = [range(max(a.start, b.start), min(a.stop, b.stop)) for a in sdr.scenes for b in hdr.scenes]
-        return Take(
-            names[0], hdr.reel, list(filter(None, shared)), partial(_frame_of, Pair(sdr.reel, hdr.reel, 0))
+        return VideoScenes(
+            names[0], hdr.array, list(filter(None, shared)), partial(_frame_of, Pair(sdr.array, hdr.array, 0))
         )
 
 

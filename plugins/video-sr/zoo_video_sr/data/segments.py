@@ -12,37 +12,37 @@ import numpy as np
 from zoo import PackedStrings, Split, ZooError
 from zoo_video_sr.clips import Clip, Pair
 from zoo_video_sr.data.finding import splits_of
-from zoo_video_sr.data.survey import CachedReel
+from zoo_video_sr.data.frame_cache import CachedFrames
 from zoo_video_sr.options import FootageOptions
 
 _USUAL_FRAMES = 25
 _FEWEST_SEGMENTS = 5
 _MANY_VIDEOS = 10
-_Part = tuple[int, int, range]  # the number of a take, that of its scene, and a segment
+_Part = tuple[int, int, range]  # the number of a video, that of its scene, and a segment
 
 
 @dataclass(frozen=True)
-class Take:
+class VideoScenes:
     """A video or a folder of frames, and how to make a sample of a part of it."""
 
     name: str
-    reel: CachedReel
+    array: CachedFrames
     scenes: Sequence[range]
     sample: Callable[[range, range, str], Clip | Pair]  # from its frames, their scene and the scene's name
 
 
 class _Samples:
-    def __init__(self, takes: Sequence[Take], rows: np.ndarray) -> None:
-        self._takes, self._rows = takes, rows
+    def __init__(self, videos: Sequence[VideoScenes], rows: np.ndarray) -> None:
+        self._videos, self._rows = videos, rows
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, index: int) -> Any:
         number, scene_number, start, stop = self._rows[index].tolist()
-        take = self._takes[number]
-        scene = take.scenes[scene_number]
-        return take.sample(range(start, stop), scene, f"{take.name}:{scene.start}-{scene[-1]}")
+        video = self._videos[number]
+        scene = video.scenes[scene_number]
+        return video.sample(range(start, stop), scene, f"{video.name}:{scene.start}-{scene[-1]}")
 
 
 def segments(scene: range, length: int, cut_short: bool = False) -> list[range]:
@@ -57,56 +57,56 @@ def segments(scene: range, length: int, cut_short: bool = False) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(edges)]
 
 
-def _length(takes: Sequence[Take], options: FootageOptions) -> int:
-    total = sum(take.reel.footage.shape[0] for take in takes)
+def _length(videos: Sequence[VideoScenes], options: FootageOptions) -> int:
+    total = sum(video.array.footage.shape[0] for video in videos)
     # Odd, so that an interpolated segment begins and ends with an input frame.
     return options.segment_frames or min(_USUAL_FRAMES, max(total // _FEWEST_SEGMENTS, 5) | 1)
 
 
-def cuts_of(takes: Sequence[Take], options: FootageOptions) -> dict[str, Take]:
-    """The takes for training, each by a checksum and the settings that cut it. A model keeps these keys."""
-    settings = f"segment_frames={_length(takes, options)} scene_cuts={str(options.scene_cuts).lower()}"
-    splits = splits_of([take.name for take in takes])
+def cuts_of(videos: Sequence[VideoScenes], options: FootageOptions) -> dict[str, VideoScenes]:
+    """The videos for training, each by a checksum and the settings that cut it. A model keeps these keys."""
+    settings = f"segment_frames={_length(videos, options)} scene_cuts={str(options.scene_cuts).lower()}"
+    splits = splits_of([video.name for video in videos])
     return {
-        f"{_checksum(t)} {settings}": t for t, split in zip(takes, splits, strict=True) if split == "train"
+        f"{_checksum(v)} {settings}": v for v, split in zip(videos, splits, strict=True) if split == "train"
     }
 
 
-def refuse_other_cuts(takes: Sequence[Take], options: FootageOptions, trained: Sequence[str]) -> None:
+def refuse_other_cuts(videos: Sequence[VideoScenes], options: FootageOptions, trained: Sequence[str]) -> None:
     """A model knows its training data by segment, so other segments would mix it with what was held out."""
-    if "val" in splits_of([take.name for take in takes]):
+    if "val" in splits_of([video.name for video in videos]):
         return
     known, settings = set(trained), {checksum: rest for checksum, *rest in map(str.split, trained)}
-    for cut, take in cuts_of(takes, options).items():
+    for cut, video in cuts_of(videos, options).items():
         if cut not in known and (before := settings.get(cut.split()[0])):
             raise ZooError(
-                f"The model was trained on parts of {take.name}, which is now cut into other segments, so "
+                f"The model was trained on parts of {video.name}, which is now cut into other segments, so "
                 "its training frames would be scored too. Give other footage, or use "
                 f"--set {' --set '.join(before)}."
             )
 
 
-def _checksum(take: Take) -> str:
-    footage = take.reel.footage
+def _checksum(video: VideoScenes) -> str:
+    footage = video.array.footage
     return f"{zlib.crc32(repr((footage.shape, footage.files[0].stat().st_size)).encode()):08x}"
 
 
-def make_splits(takes: Sequence[Take], options: FootageOptions, by_frame: bool) -> dict[str, Split]:
+def make_splits(videos: Sequence[VideoScenes], options: FootageOptions, by_frame: bool) -> dict[str, Split]:
     """A sample is a segment, or with `by_frame` one of its frames."""
-    length = _length(takes, options)
+    length = _length(videos, options)
     parts: dict[str, list[_Part]] = defaultdict(list)
-    for number, (take, split) in enumerate(zip(takes, splits_of([t.name for t in takes]), strict=True)):
-        for scene_number, scene in enumerate(take.scenes):
-            cut_short = not by_frame and scene.stop == take.reel.shape[0] < take.reel.footage.shape[0]
+    for number, (video, split) in enumerate(zip(videos, splits_of([v.name for v in videos]), strict=True)):
+        for scene_number, scene in enumerate(video.scenes):
+            cut_short = not by_frame and scene.stop == video.array.shape[0] < video.array.footage.shape[0]
             parts[split] += [(number, scene_number, span) for span in segments(scene, length, cut_short)]
-    if options.cached_only and (cached := [p for p in parts["train"] if takes[p[0]].reel.holds(p[2])]):
+    if options.cached_only and (cached := [p for p in parts["train"] if videos[p[0]].array.holds(p[2])]):
         # In a split of their own, training passes over the others, and `zoo eval` still scores them.
         chosen = set(cached)
         parts |= {"train": cached, "uncached": [part for part in parts["train"] if part not in chosen]}
-    return {name: _split(takes, members, by_frame) for name, members in parts.items() if members}
+    return {name: _split(videos, members, by_frame) for name, members in parts.items() if members}
 
 
-def _split(takes: Sequence[Take], parts: Sequence[_Part], by_frame: bool) -> Split:
+def _split(videos: Sequence[VideoScenes], parts: Sequence[_Part], by_frame: bool) -> Split:
     many = len({part[0] for part in parts}) >= _MANY_VIDEOS
     rows, groups = [], []
     for position, (number, scene_number, segment) in enumerate(parts):
@@ -115,9 +115,9 @@ def _split(takes: Sequence[Take], parts: Sequence[_Part], by_frame: bool) -> Spl
         # Whole videos make the better test, where there are enough of them.
         groups += [number if many else position] * len(spans)
     return Split(
-        _Samples(takes, np.array(rows)),
+        _Samples(videos, np.array(rows)),
         # Neither names nor lengths depend on `max_frames`, so a run still knows what it was trained on.
-        names=PackedStrings(f"{takes[number].name}:{start}" for number, _, start, _ in rows),
-        files=PackedStrings(str(takes[row[0]].reel.footage.files[0]) for row in rows),
+        names=PackedStrings(f"{videos[number].name}:{start}" for number, _, start, _ in rows),
+        files=PackedStrings(str(videos[row[0]].array.footage.files[0]) for row in rows),
         groups=np.array(groups).tolist,
     )

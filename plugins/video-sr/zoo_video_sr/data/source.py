@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from zoo import DataSource, Job, SampleError, ZooError, images, video
 from zoo_video_sr.data.finding import find_footage, name_within
 from zoo_video_sr.data.footage import Footage, gather, open_footage
+from zoo_video_sr.data.frame_cache import FrameCache, ScannedVideo
 from zoo_video_sr.data.streaming import convert
-from zoo_video_sr.data.survey import Survey, Surveyor
 
 
 class FootageSource(DataSource):
@@ -35,7 +35,7 @@ class FootageSource(DataSource):
     def open_input(cls, files: Sequence[Path], job: Job) -> Footage:
         return open_footage(files)
 
-    def surveyed(self, hdr_codes: bool = False) -> Iterator[tuple[str, Survey]]:
+    def scanned(self, hdr_codes: bool = False) -> Iterator[tuple[str, ScannedVideo]]:
         """Each video and each run of frames below the path, after its name."""
         found, errors = {}, []
         for files in gather(find_footage(self.path, self.ignore)):
@@ -51,30 +51,30 @@ class FootageSource(DataSource):
             raise ZooError(
                 errors[0] if errors else f"{self.path} holds no video and no frames. Check --data."
             )
-        surveyor = self.surveyor(found.values())
+        cache = self.frame_cache(found.values())
         for name, footage in found.items():
-            (survey,) = surveyor.survey(footage)
-            self.note_gaps(name, survey)
-            yield name, survey
+            (scan,) = cache.scan(footage)
+            self.note_gaps(name, scan)
+            yield name, scan
 
-    def surveyor(self, everything: Iterable[Footage]) -> Surveyor:
-        surveyor = Surveyor(self.options, everything)
-        if 0 < surveyor.share < 1:
+    def frame_cache(self, everything: Iterable[Footage]) -> FrameCache:
+        cache = FrameCache(self.options, everything)
+        if 0 < cache.share < 1:
             logging.getLogger("zoo").warning(
                 "%s: %.0f%% of the decoded frames fit in cache_gb=%g. %s",
                 self.path,
-                100 * surveyor.share,
+                100 * cache.share,
                 self.options.cache_gb,
                 "Training takes only those; --set cached_only=false takes all, more slowly."
                 if self.options.cached_only
                 else "The others are slow to read: raise it, use more --workers, or --set cached_only=true.",
             )
-        return surveyor
+        return cache
 
-    def note_gaps(self, name: str, survey: Survey) -> None:
-        footage = survey.reel.footage
-        for index in survey.damaged:
+    def note_gaps(self, name: str, scan: ScannedVideo) -> None:
+        footage = scan.array.footage
+        for index in scan.damaged:
             frame = f"{name}:{index}" if footage.video else name_within(self.path, footage.files[index])
             self.ignore("damaged frames, left out", frame)
-        if survey.reel.shape[0] < footage.shape[0]:
+        if scan.array.shape[0] < footage.shape[0]:
             self.ignore(f"videos cut to max_frames={self.options.max_frames}", name)

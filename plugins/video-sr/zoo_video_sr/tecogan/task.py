@@ -125,7 +125,7 @@ class Tecogan(Frvsr):
         if options.start == "baseline":
             self.discriminator.start_on_fine_detail()
         self.balance = 0.0  # how far the discriminator is ahead, as a running average
-        self._leads: list[float] = []  # of the pieces of the step under way
+        self._leads: list[float] = []  # of the micro-batches of the step under way
 
     @classmethod
     def interpret(cls, weights: Weights) -> Weights:
@@ -197,7 +197,7 @@ class Tecogan(Frvsr):
 
     def _track_balance(self, real_scores: Tensor, fake_scores: Tensor) -> None:
         self._leads.append((F.logsigmoid(real_scores).mean() - F.logsigmoid(fake_scores).mean()).item())
-        # The gate must not move between the pieces of an accumulated batch.
+        # The gate must not move between the micro-batches of an accumulated batch.
         if self.progress.closes_step:
             lead = self.mean_over_ranks(fmean(self._leads))
             self._leads.clear()

@@ -27,7 +27,7 @@ _BLOCK = 75  # frames; wherever it begins, it holds two usual segments
 _log = logging.getLogger("zoo")
 
 
-class CachedReel:
+class CachedFrames:
     """Frames from the cache, where a crop costs only its own bytes, and the others from the footage."""
 
     def __init__(self, file: Path, footage: Footage, count: int, kept: Sequence[bool]) -> None:
@@ -52,13 +52,13 @@ class CachedReel:
 
 
 @dataclass(frozen=True)
-class Survey:
-    reel: CachedReel
+class ScannedVideo:
+    array: CachedFrames
     scenes: list[range]
     damaged: list[int]
 
 
-class Surveyor:
+class FrameCache:
     """Shares `cache_gb` among a data set's footage, in evenly spread blocks where not all of it fits."""
 
     def __init__(self, options: FootageOptions, everything: Iterable[Footage]) -> None:
@@ -69,7 +69,7 @@ class Surveyor:
         self.share = min(options.cache_gb * 1e9 / max(total, 1), 1)
         self._credit = 0.0
 
-    def survey(self, *twins: Footage) -> list[Survey]:
+    def scan(self, *twins: Footage) -> list[ScannedVideo]:
         """Of footage of equal length, which gets the same frames cached."""
         count, kept = self._count(twins[0]), []
         for length in _block_lengths(count):
@@ -77,26 +77,26 @@ class Surveyor:
             self._credit += self.share * size
             kept.append(self._credit >= size)
             self._credit -= kept[-1] * size
-        return [self._survey(footage, count, kept) for footage in twins]
+        return [self._scan(footage, count, kept) for footage in twins]
 
     def _count(self, footage: Footage) -> int:
         return min(footage.shape[0], self._options.max_frames or footage.shape[0])
 
-    def _survey(self, footage: Footage, count: int, kept: list[bool]) -> Survey:
+    def _scan(self, footage: Footage, count: int, kept: list[bool]) -> ScannedVideo:
         files = [(str(file.resolve()), *_stamp(file)) for file in footage.files]
         key = _VERSION, files, footage.format, count, self._options.scene_cuts
         advice = "Set ZOO_CACHE to another folder, or use --set cache_gb=0."
         with cache_entry(self._folder.name, key, advice) as entry:
             index, pixels = entry.with_suffix(".json"), Path(f"{entry}-{zlib.crc32(bytes(kept)):08x}.frames")
-            reel = CachedReel(pixels, footage, count, kept)
-            save = any(kept) and self._reserve(pixels, reel.stored_shape[0] * _frame_bytes(footage))
+            array = CachedFrames(pixels, footage, count, kept)
+            save = any(kept) and self._reserve(pixels, array.stored_shape[0] * _frame_bytes(footage))
             found = _stored(index)
             if found is None or save:
                 if count * _frame_bytes(footage) > _ANNOUNCED_BYTES:
                     _log.info("Reading the %d frames of %s once.", count, footage.path)
-                found = self._scan(reel, save)
+                found = self._decode(array, save)
                 index.write_text(json.dumps(found))
-        return Survey(reel, [range(*span) for span in found["scenes"]], found["damaged"])
+        return ScannedVideo(array, [range(*span) for span in found["scenes"]], found["damaged"])
 
     def _reserve(self, pixels: Path, size: int) -> bool:
         """Whether to write the file. Room is made by removing what other data sets used longest ago."""
@@ -118,11 +118,11 @@ class Surveyor:
             return False
         return True
 
-    def _scan(self, reel: CachedReel, save: bool) -> dict[str, Any]:
+    def _decode(self, array: CachedFrames, save: bool) -> dict[str, Any]:
         damaged: list[int] = []
-        frames = reel.footage.frames(reel.shape[0], self._options.fps, damaged.append)
+        frames = array.footage.frames(array.shape[0], self._options.fps, damaged.append)
         if save:
-            frames = _saving(frames, reel)
+            frames = _saving(frames, array)
         scenes = []
         for _, run in groupby(number_scenes(frames, self._options.scene_cuts), key=lambda pair: pair[0]):
             indexes = [frame.index for _, frame in run]
@@ -130,17 +130,17 @@ class Surveyor:
         return {"scenes": scenes, "damaged": damaged}
 
 
-def _saving(frames: Iterable[Frame], reel: CachedReel) -> Iterator[Frame]:
-    partial, size = reel.file.with_suffix(".partial"), _frame_bytes(reel.footage)
+def _saving(frames: Iterable[Frame], array: CachedFrames) -> Iterator[Frame]:
+    partial, size = array.file.with_suffix(".partial"), _frame_bytes(array.footage)
     try:
         with partial.open("wb") as file:
             for frame in frames:
-                if reel.holds(range(frame.index, frame.index + 1)):
-                    file.seek(reel.slot(frame.index) * size)
+                if array.holds(range(frame.index, frame.index + 1)):
+                    file.seek(array.slot(frame.index) * size)
                     file.write(frame.pixels.tobytes())
                 yield frame
-            file.truncate(reel.stored_shape[0] * size)
-        partial.replace(reel.file)
+            file.truncate(array.stored_shape[0] * size)
+        partial.replace(array.file)
     finally:
         partial.unlink(missing_ok=True)
 

@@ -1,4 +1,4 @@
-"""What one pass over a scene's mask finds."""
+"""How many pixels of each code a scene's mask has, region by region."""
 
 import hashlib
 from collections import Counter
@@ -16,7 +16,7 @@ _CUTS = 4
 _PROBES, _PROBE_BYTES = 8, 4096
 
 
-class Surveyed:
+class CountedScene:
     """`finely` cuts the scene into enough regions to hold some out."""
 
     def __init__(self, dates: Sequence[Path], mask: Path, options: Any, finely: bool) -> None:
