@@ -9,8 +9,20 @@ Importing this package needs neither PyAV nor torch.
 """
 
 from zoo.video.colour import BT709, HDR10, Colour, Format
-from zoo.video.files import SUFFIXES
+from zoo.video.files import SUFFIXES, is_video_name
+from zoo.video.image_sequence import ImageSequence
 from zoo.video.reader import Frame, Video
 from zoo.video.writer import VideoWriter
 
-__all__ = ["BT709", "HDR10", "SUFFIXES", "Colour", "Format", "Frame", "Video", "VideoWriter"]
+__all__ = [
+    "BT709",
+    "HDR10",
+    "SUFFIXES",
+    "Colour",
+    "Format",
+    "Frame",
+    "ImageSequence",
+    "Video",
+    "VideoWriter",
+    "is_video_name",
+]

@@ -18,6 +18,10 @@ SUFFIXES = (
 _MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 
 
+def is_video_name(name: str | Path) -> bool:
+    return str(name).lower().endswith(SUFFIXES)
+
+
 @functools.cache
 def _guard_forks() -> None:
     """Freeing a decoder waits for its threads. A forked process lacks them, so it must never collect one."""

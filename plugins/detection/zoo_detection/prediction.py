@@ -35,7 +35,7 @@ def predict_boxes(items: Sequence[Any], job: "Job") -> Iterator[dict[str, Any]]:
 
 
 def _is_video(item: Any) -> bool:
-    return isinstance(item, Path) and item.suffix.lower() in video.SUFFIXES
+    return isinstance(item, Path) and video.is_video_name(item)
 
 
 def _read_image(item: Any, job: "Job") -> Scene:

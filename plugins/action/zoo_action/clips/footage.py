@@ -5,14 +5,13 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from zoo import SampleError, images
 from zoo.files import natural_key, walk
-from zoo.video import Video
+from zoo.video import ImageSequence, Video
 
 
 @dataclass(frozen=True)
@@ -91,16 +90,15 @@ class FrameFolder(Footage):
                 f"{path} is a folder of frames, which have no times. List frame numbers instead."
             )
         names = sorted(filter(is_frame, next(walk(path))[2]), key=natural_key)
-        self.name = path
-        self._names = [name for at, name in enumerate(names) if span.first <= _number(name, at) <= span.last]
-        if not self._names:
+        kept = [name for at, name in enumerate(names) if span.first <= _number(name, at) <= span.last]
+        if not kept:
             which = f"of the listed numbers, among its {len(names):,}" if names else "at all"
             raise SampleError(f"{path} holds no frame {which}. Check the folder and the list.")
-        self.length, self.size = len(self._names), images.upright_size(Path(path, self._names[0]))
+        self._images = ImageSequence([os.path.join(path, name) for name in kept])
+        self.name, self.length, self.size = path, len(kept), self._images.display_size
 
     def read(self, indexes: list[int], size: tuple[int, int]) -> np.ndarray:
-        paths = (Path(self.name, self._names[index]) for index in indexes)
-        return np.stack([_scaled(images.read_image(path, min_side=min(size)), size) for path in paths])
+        return self._images.read(indexes, size=size)
 
 
 class ArrayFootage(Footage):
@@ -113,7 +111,8 @@ class ArrayFootage(Footage):
         self.length, self.size = len(frames), (frames.shape[2], frames.shape[1])
 
     def read(self, indexes: list[int], size: tuple[int, int]) -> np.ndarray:
-        return np.stack([_scaled(Image.fromarray(self._frames[index]), size) for index in indexes])
+        frames = (Image.fromarray(self._frames[index]) for index in indexes)
+        return np.stack([np.asarray(frame.resize(size, Image.Resampling.BICUBIC)) for frame in frames])
 
 
 def open_footage(clip: Clip, open_video: Callable[[str], Video] = Video) -> Footage:
@@ -132,7 +131,3 @@ def is_frame(name: str) -> bool:
 def _number(name: str, position: int) -> int:
     numbers = re.findall(r"\d+", os.path.splitext(name)[0])
     return int(numbers[-1]) if numbers else position
-
-
-def _scaled(image: Image.Image, size: tuple[int, int]) -> np.ndarray:
-    return np.asarray(image.resize(size, Image.Resampling.BICUBIC))

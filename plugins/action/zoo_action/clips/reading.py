@@ -17,7 +17,7 @@ from zoo_action.clips.footage import Clip, Footage, FrameFolder, VideoSpan, open
 from zoo_action.clips.log_mel import BANDS, HOP, RATE, mel_power
 
 _HEARD_WHOLE = 15  # seconds; of longer videos, only a clip's own span is decoded
-_BYTES_PER_CLIP, _BYTES_PER_NAME, _INDEX_BYTES_PER_FRAME = 2000, 100, 16
+_BYTES_PER_CLIP, _BYTES_PER_NAME, _INDEX_BYTES_PER_FRAME = 2000, 200, 16
 _LARGEST_SHARE = 0.125  # of the memory, for one video
 
 

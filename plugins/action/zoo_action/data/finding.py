@@ -14,10 +14,6 @@ from zoo_action.clips.footage import is_frame
 Ignore = Callable[[str, str], object]
 
 
-def is_video(name: str) -> bool:
-    return name.lower().endswith(video.SUFFIXES)
-
-
 def find_clips(folder: Path, ignore: Ignore = lambda reason, name: None) -> Iterator[str]:
     """Relative names. A frame folder holds images, but no video and no folder; its name ends in a slash."""
     for prefix, folders, files in walk(folder, ignore):
@@ -25,7 +21,7 @@ def find_clips(folder: Path, ignore: Ignore = lambda reason, name: None) -> Iter
             yield prefix
             continue
         for name in files:
-            if is_video(name):
+            if video.is_video_name(name):
                 yield prefix + name
             else:
                 ignore("files of other kinds, ignored", prefix + name)
@@ -52,7 +48,7 @@ def _is_whole_clip(folder: Path, names: set[str]) -> bool:
 
 
 def _holds_frames(folders: list[str], files: list[str]) -> bool:
-    return not folders and not any(map(is_video, files)) and any(map(is_frame, files))
+    return not folders and not any(map(video.is_video_name, files)) and any(map(is_frame, files))
 
 
 class ListedClips:
@@ -89,7 +85,7 @@ class ListedClips:
 
 
 def _key(name: str) -> str:
-    return name_key(os.path.splitext(name)[0] if is_video(name) else name)
+    return name_key(os.path.splitext(name)[0] if video.is_video_name(name) else name)
 
 
 def _is_of_other_split(clip: str, listed_depth: int, split: str) -> bool:

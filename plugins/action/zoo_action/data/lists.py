@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 
 from zoo import ZooError, listing, tables
 from zoo.files import SPLIT_NAMES, walk
+from zoo.video import is_video_name
 from zoo_action.data import labels
-from zoo_action.data.finding import ListedClips, is_video
+from zoo_action.data.finding import ListedClips
 from zoo_action.data.folders import VideoFolders
 from zoo_action.data.rows import VIDEO_COLUMNS, Row, open_table, table_rows, text_rows
 from zoo_action.data.source import ClipSource, Entry
@@ -189,4 +190,4 @@ def _begins_with_a_clip(text: str, folder: Path) -> bool:
     words = text.split() or [""]
     numbered = len(words) > 1 and all(word.isdecimal() for word in words[1:])
     is_place = "/" in words[0] or words[0][:1].isdecimal() or os.path.isdir(folder / words[0])
-    return any(map(is_video, words)) or (numbered and is_place)
+    return any(map(is_video_name, words)) or (numbered and is_place)

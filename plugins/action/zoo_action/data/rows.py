@@ -10,9 +10,9 @@ from pathlib import Path
 from zoo import ZooError, listing
 from zoo.files import split_of
 from zoo.tables import SUFFIXES, Table, column_key, parse_flag, read_lines, read_table, whole_number
+from zoo.video import is_video_name
 from zoo_action.clips.footage import WHOLE, Span
 from zoo_action.data import ListOptions
-from zoo_action.data.finding import is_video
 
 VIDEO_COLUMNS = (
     *("org_video", "video_path", "video_file", "path", "file_path", "file_name", "file", "video"),
@@ -66,7 +66,9 @@ def text_rows(path: Path, options: ListOptions, is_folder: Callable[[str], bool]
 def _fields(text: str) -> tuple[str, list[str]]:
     """A path may hold spaces: it ends with a video's suffix, at a tab or a comma, or before the numbers."""
     ends = [
-        gap.start() for gap in re.finditer(r"[\s,;]+|$", text) if is_video(text[: gap.start()].rstrip('"'))
+        gap.start()
+        for gap in re.finditer(r"[\s,;]+|$", text)
+        if is_video_name(text[: gap.start()].rstrip('"'))
     ]
     gap = re.search(r"\t|(\s+-?\d+(\.0)?)+$", text) or re.search(r"[\s,;]|$", text)
     assert gap is not None
@@ -100,14 +102,14 @@ def open_table(path: Path, sheet: str = "") -> Table | None:
 
 
 def _names_a_clip(table: Path, cells: list[str]) -> bool:
-    return any(map(is_video, cells)) or ("/" in cells[0] and os.path.isdir(table.parent / cells[0]))
+    return any(map(is_video_name, cells)) or ("/" in cells[0] and os.path.isdir(table.parent / cells[0]))
 
 
 def table_rows(table: Table, options: ListOptions, needs_labels: bool) -> list[Row]:
     video = table.choose(options.video_column, *VIDEO_COLUMNS)
     label = table.choose(options.label_column, *_LABEL_COLUMNS)
     if not table.header_line and len(table.columns) == 2:
-        video = int(is_video(next(iter(table))[1][1])) if video is None else video
+        video = int(is_video_name(next(iter(table))[1][1])) if video is None else video
         label = 1 - video if label is None else label
     if video is None:
         raise _unknown_column(table, "videos", "video_column")

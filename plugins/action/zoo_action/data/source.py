@@ -17,7 +17,7 @@ from zoo import DataSource, Facts, PackedStrings, SampleError, Split, Text, ZooE
 from zoo.files import natural_key, walk
 from zoo.labels import rank_classes
 from zoo_action.clips.footage import WHOLE, Clip, Span, is_frame
-from zoo_action.data.finding import find_clips, is_video, join_frames
+from zoo_action.data.finding import find_clips, join_frames
 from zoo_action.data.made_up import write_squares
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ class ClipSource(DataSource):
                 names=PackedStrings(entry.name for entry in entries),
                 labels=None if multi_label else clips.labels,
                 # A folder's size says nothing of its frames, and changes when it is copied.
-                files=clips.files if all(is_video(entry.file) for entry in entries) else None,
+                files=clips.files if all(video.is_video_name(entry.file) for entry in entries) else None,
                 stamps=np.array([self._stamp(entry) for entry in entries], np.uint32),
                 groups=functools.partial(self._groups, name),
             )

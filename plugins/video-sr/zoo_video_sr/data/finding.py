@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from zoo.files import SPLIT_NAMES, walk
-from zoo_video_sr.data.footage import is_image, is_video
+from zoo.video import is_video_name
+from zoo_video_sr.data.footage import is_image
 
 Ignore = Callable[[str, object], None]
 
@@ -16,12 +17,12 @@ _REDUCED = re.compile(r"^(b[di]|b[di]x\d|x\d)$|(^|[_-])(lr|bicubic)($|[_-])", re
 def find_footage(path: Path, ignore: Ignore = lambda reason, item: None) -> Iterator[Path]:
     """`path` if it is a file, or else the videos and images at any depth below it, in a fixed order."""
     if not path.is_dir():
-        yield from [path] if is_video(path) or is_image(path) else []
+        yield from [path] if is_video_name(path) or is_image(path) else []
         return
     for prefix, folders, names in walk(path, ignore, once=True):
         folders[:] = _originals(folders, ignore)
         for file in (path / (prefix + name) for name in names):
-            if is_video(file) or is_image(file):
+            if is_video_name(file) or is_image(file):
                 yield file
             else:
                 ignore("files that are neither videos nor images, ignored", name_within(path, file))

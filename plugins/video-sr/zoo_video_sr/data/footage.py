@@ -3,15 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from zoo import SampleError, images, video
+from zoo import SampleError, images
 from zoo.files import natural_key
-from zoo.video import Format, Frame, Video
+from zoo.video import Format, Frame, ImageSequence, Video
 
 OnDamage = Callable[[int], object]
 
@@ -20,16 +19,13 @@ class Footage:
     """A `FrameArray` that can also be streamed. It holds no open file."""
 
     path: Path
+    files: Sequence[Path]
     format: Format = "rgb"
     video: Video | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         raise NotImplementedError
-
-    @property
-    def files(self) -> Sequence[Path]:
-        return [self.path]
 
     def __getitem__(self, key: tuple[slice, slice, slice]) -> np.ndarray:
         raise NotImplementedError
@@ -50,7 +46,7 @@ class VideoFile(Footage):
 
     def __init__(self, path: Path, hdr_codes: bool = False) -> None:
         """With `hdr_codes`, a video tagged as HDR gives its own 10-bit YUV, not tone-mapped RGB."""
-        self.path, self.video = path, Video(path)
+        self.path, self.files, self.video = path, [path], Video(path)
         self.format = "yuv10" if hdr_codes and self.video.colour.hdr else "rgb"
 
     @property
@@ -68,33 +64,15 @@ class VideoFile(Footage):
 class FrameFiles(Footage):
     def __init__(self, files: Sequence[Path]) -> None:
         self.path = files[0].parent if len(files) > 1 else files[0]
-        self._files = files
+        self.files, self._images = files, ImageSequence(files)
 
     @property
-    def files(self) -> Sequence[Path]:
-        return self._files
-
-    @cached_property
     def shape(self) -> tuple[int, ...]:
-        width, height = images.upright_size(self._files[0])
-        return len(self._files), height, width, 3
+        return len(self.files), *self._images.display_size[::-1], 3
 
     def __getitem__(self, key: tuple[slice, slice, slice]) -> np.ndarray:
         times, rows, columns = key
-        return np.stack([self._read(file)[rows, columns] for file in self._files[times]])
-
-    def _read(self, file: Path) -> np.ndarray:
-        pixels = np.asarray(images.read_image(file))
-        if pixels.shape != self.shape[1:]:
-            raise SampleError(
-                f"{file} is {pixels.shape[1]}x{pixels.shape[0]}, but the first frame of its clip is "
-                f"{self.shape[2]}x{self.shape[1]}. Give each clip a folder of its own."
-            )
-        return pixels
-
-
-def is_video(path: Path) -> bool:
-    return path.suffix.lower() in video.SUFFIXES
+        return self._images.read(range(len(self.files))[times])[:, rows, columns]
 
 
 def is_image(path: Path) -> bool:

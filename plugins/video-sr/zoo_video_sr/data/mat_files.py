@@ -18,7 +18,7 @@ class MatFile(Footage):
     """MATLAB's H x W x 3 x N array of YUV codes, which HDF5 shows in reverse order."""
 
     def __init__(self, path: Path, variable: str, stored_shape: tuple[int, ...]) -> None:
-        self.path, self.variable = path, variable
+        self.path, self.files, self.variable = path, [path], variable
         self.format = "yuv10" if variable.startswith("HDR") else "yuv8"
         self.is_test = variable.endswith("YUV")
         # MATLAB drops the last dimension of a single frame.

@@ -9,10 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from zoo import Facts, Job, SampleError, Split, ZooError, listing
+from zoo.video import is_video_name
 from zoo_video_sr.clips import Pair
 from zoo_video_sr.data import made_up
 from zoo_video_sr.data.finding import find_footage, name_within
-from zoo_video_sr.data.footage import Footage, VideoFile, is_video
+from zoo_video_sr.data.footage import Footage, VideoFile
 from zoo_video_sr.data.frame_cache import ScannedVideo
 from zoo_video_sr.data.mat_files import MatFile
 from zoo_video_sr.data.segments import VideoScenes, make_splits
@@ -73,7 +74,7 @@ class VideoPairs(PairSource):
 
     def splits(self, facts: Facts) -> dict[str, Split]:
         found, pairs = _by_role(self.path), []
-        unused = set(filter(is_video, find_footage(self.path, self.ignore)))
+        unused = set(filter(is_video_name, find_footage(self.path, self.ignore)))
         for key in sorted({key for key, role in found if (key, "sdr") in found and (key, "hdr") in found}):
             sdr_files, hdr_files = found[key, "sdr"], found[key, "hdr"]
             if len(files := sdr_files + hdr_files) > 2:
@@ -144,7 +145,7 @@ def _frame_of(pair: Pair, frames: range, scene: range, name: str) -> Pair:
 def _by_role(folder: Path) -> dict[tuple[str, str], list[Path]]:
     """Videos by (their path without its role, "sdr" or "hdr")."""
     found = defaultdict(list)
-    for file in filter(is_video, find_footage(folder)):
+    for file in filter(is_video_name, find_footage(folder)):
         name = name_within(folder, file).removesuffix(file.suffix).lower()
         if roles := _ROLE.findall(name):
             found[_ROLE.sub("", name), roles[-1][0]].append(file)
