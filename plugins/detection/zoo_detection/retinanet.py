@@ -6,7 +6,6 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torchvision.models.detection._utils import encode_boxes
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.retinanet import RetinaNetHead
 from torchvision.ops import (
@@ -89,7 +88,7 @@ class RetinaNet(Detector):
 
     def _box_errors(self, deltas: Tensor, anchors: Tensor, boxes: Tensor) -> Tensor:
         if self.options.version == 1:
-            return (deltas - encode_boxes(boxes, anchors, boxes.new_ones(4))).abs().sum(1)
+            return (deltas - self.coder.encode_single(boxes, anchors)).abs().sum(1)
         size = anchors[:, 2:] - anchors[:, :2]
         centre = anchors[:, :2] + size / 2 + deltas[:, :2] * size
         half = deltas[:, 2:].clamp(max=self.coder.bbox_xform_clip).exp() * size / 2
