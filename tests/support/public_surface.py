@@ -66,6 +66,15 @@ def _python(name, thing):
             yield from _python(f"{name}.{member}", found if inspect.isroutine(found) else None)
 
 
+def _subcommands(command):
+    """Asked for as click asks: a group may load some only then, and may leave others out of its list."""
+    if not isinstance(command, click.Group):
+        return {}
+    context = click.Context(command)
+    words = {*command.list_commands(context), *command.commands}
+    return {word: command.get_command(context, word) for word in words}
+
+
 def _command(name, command):
     yield name
     arguments = [p for p in command.params if isinstance(p, click.Argument)]
@@ -79,7 +88,7 @@ def _command(name, command):
             )
             yield from (f"{name} {flag}{takes}" for flag in (*option.opts, *option.secondary_opts))
             yield from (f"{name} {option.opts[0]} {choice}" for choice in getattr(option.type, "choices", ()))
-    for word, inner in getattr(command, "commands", {}).items():
+    for word, inner in _subcommands(command).items():
         yield from _command(f"{name} {word}", inner)
 
 
