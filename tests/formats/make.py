@@ -1,12 +1,19 @@
-"""Stores what this version of zoo writes, for later versions to open. Run it once for each new format."""
+"""Stores what this version of zoo writes, for later versions to open.
+
+Run it once for each new format, and for each new plugin. It adds what is missing, and replaces nothing.
+"""
 
 import json
 import shutil
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
+from plugin_runs import PLANS
+
 import zoo
+from zoo.catalog import discovery
 from zoo_trainer.storage.files import FORMAT_VERSION
 
 HERE = Path(__file__).parent
@@ -18,12 +25,35 @@ MINIATURE = {
     "avg_down": True,
 }
 
+STEPS_LEFT = 4  # enough to show a lost optimizer state, and too few for rounding errors to grow
+
+
+class StopWhenValidated(zoo.Tracker):
+    """The newest checkpoint is then also the best, so there is only one."""
+
+    def on_metrics(self, row):
+        if row["split"] == "val":
+            raise zoo.Interrupted("Stop here.")
+
+
+def stop_and_finish(model, folder, tracker, **options):
+    """Leaves a stopped run in `folder`, and returns a copy of it that was resumed to its end."""
+    try:
+        zoo.train(model, folder / "data", out=folder / "run", trackers=[tracker], device="cpu", **options)
+    except zoo.Interrupted:
+        return zoo.resume(shutil.copytree(folder / "run", folder / "finished"))
+    raise RuntimeError(f"The run of {model} did not stop.")
+
+
+def write_expected(folder, expected):
+    (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+
 
 def scores(target, images):
     return [{"label": record["label"], "score": record["score"]} for record in zoo.predict(target, images)]
 
 
-def write_all(folder):
+def write_classifier(folder):
     from striped_images import write_classes
     from toys import StopAt
 
@@ -37,12 +67,7 @@ def write_all(folder):
         "sample_every": 12,
         "keep_checkpoints": 1,
     }
-    try:
-        zoo.train(
-            "resnet18", data, out=run, timm_args=MINIATURE, trackers=[StopAt(13)], device="cpu", **options
-        )
-    except zoo.Interrupted:
-        finished = zoo.resume(shutil.copytree(run, folder / "finished"))
+    finished = stop_and_finish("resnet18", folder, StopAt(13), timm_args=MINIATURE, **options)
     zoo.export(run, folder / "exported.onnx")
     zoo.export(run, folder / "exported.safetensors")
     slimmed = folder / "slimmed"
@@ -54,12 +79,53 @@ def write_all(folder):
         "metrics": zoo.evaluate(run)["metrics"],
         "resumed": scores(finished.folder / "last.safetensors", data / "val"),
     }
-    (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+    write_expected(folder, expected)
     shutil.rmtree(finished), shutil.rmtree(slimmed)
+
+
+def write_plugin(name, folder):
+    from prediction_numbers import prediction_numbers
+    from toys import rows
+
+    plan, data, run = PLANS[name], folder / "data", folder / "run"
+    plan.write_data(data)
+    course = {
+        "steps": plan.stop + STEPS_LEFT,
+        "min_steps": 0,
+        "schedule": "constant",  # so that the last steps still move the weights
+        "warmup": 0,
+        "val_every": plan.stop,
+        "log_every": 2,
+        "sample_every": 0,
+        "keep_checkpoints": 1,
+        "pretrained": False,
+    }
+    options = {**discovery.find_model(plan.model).check, **course, **plan.options}
+    finished = stop_and_finish(plan.model, folder, StopWhenValidated(), **options).folder
+    expected = {
+        "predictions": prediction_numbers(name, run, data),
+        "metrics": zoo.evaluate(run)["metrics"],
+        "later_rows": rows(finished)[len(rows(run)) :],
+        "resumed": prediction_numbers(name, finished / "last.safetensors", data),
+    }
+    write_expected(folder, expected)
+    shutil.rmtree(finished)
+    for file in plan.left_out:
+        (run / file).unlink()
+
+
+def store(write, place):
+    if place.exists():
+        print(f"{place} is stored already, and stays as it is.")
+        return
+    with tempfile.TemporaryDirectory() as scratch:  # runs record their paths
+        write(Path(scratch))
+        shutil.copytree(scratch, place)
 
 
 if __name__ == "__main__":
     sys.path.append(str(HERE.parent / "support"))
-    with tempfile.TemporaryDirectory() as scratch:
-        write_all(Path(scratch))
-        shutil.copytree(scratch, HERE / str(FORMAT_VERSION))  # refuses to replace a stored format
+    stored = HERE / str(FORMAT_VERSION)
+    store(write_classifier, stored)
+    for name in PLANS:
+        store(partial(write_plugin, name), stored / "plugins" / name)
