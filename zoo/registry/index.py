@@ -1,6 +1,7 @@
 """The index of known plugins, published weights and data archives. It never loads or installs code."""
 
 import functools
+import json
 import logging
 import os
 from pathlib import Path
@@ -126,7 +127,7 @@ def _registries() -> list[Registry]:
 
 @functools.cache
 def _built_in() -> Registry:
-    return msgspec.json.decode(_BUILT_IN.read_bytes(), type=Registry)
+    return msgspec.convert(json.loads(_BUILT_IN.read_bytes()), Registry)
 
 
 @functools.lru_cache(maxsize=1)

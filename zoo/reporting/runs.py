@@ -1,13 +1,12 @@
 """What a run folder holds, read while its run may still be writing."""
 
+import json
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from zoo import limits
 from zoo.reporting.markup import is_number
@@ -84,16 +83,15 @@ def _read(path: Path, label: str, number: int) -> RunRecord:
 
 def _read_curves(run: RunRecord) -> None:
     curves: dict[tuple[str, str], Points] = defaultdict(list)
-    decoder = msgspec.json.Decoder(dict[str, Any])
     damaged: list[int] = []
     not_finite: dict[str, float] = {}
     with run.folder.metrics.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
-                row = decoder.decode(line)
-            except (ValueError, msgspec.DecodeError, RecursionError):
+                row = json.loads(line)
+            except (ValueError, RecursionError):
                 row = {}
-            if not is_number(step := row.get("step")):
+            if not isinstance(row, dict) or not is_number(step := row.get("step")):
                 if line.strip() and line.endswith(b"\n"):  # a last line with no end is still being written
                     damaged.append(number)
                 continue
