@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
-from torch.nn.modules.conv import _ConvNd
 
 from zoo.base import extras
 from zoo.compression.dry_run import DryRun, first_line
@@ -18,6 +17,7 @@ from zoo.compression.errors import CannotPrune
 from zoo.models.widths import blocks_of, is_depthwise, sides
 from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError
+from zoo_trainer.layers import CONVOLUTIONS
 
 _MOST_OPERATIONS = 20_000
 _MOST_INDEXES = 1_000_000
@@ -126,7 +126,7 @@ class _Follower:
     def groups(self) -> list[Group]:
         groups, made = [], set(self._aside)
         for name, root in self._task.named_modules():
-            makes_channels = isinstance(root, _ConvNd | nn.Linear) and not is_depthwise(root)
+            makes_channels = isinstance(root, (*CONVOLUTIONS, nn.Linear)) and not is_depthwise(root)
             if not makes_channels or root in made or root not in self._graph.module2node:
                 continue
             group = Group(name, self._graph.get_out_channels(root), [])

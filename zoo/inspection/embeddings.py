@@ -16,13 +16,14 @@ from zoo.inspection.layers import first_tensor, hooked
 from zoo.inspection.probe import Probe, Survey
 from zoo.inspection.views import deepest_layer
 from zoo_trainer.errors import SampleError, ZooError
+from zoo_trainer.layers import BATCH_NORMS, CONVOLUTIONS, INSTANCE_NORMS
 from zoo_trainer.storage.files import is_ours, read_metadata, save_tensors, write_errors
 
 log = logging.getLogger("zoo")
 
 _MOST_HEADER_BYTES = 99_000_000  # safetensors refuses a header of 100 MB
 _PROGRESS_SECONDS = 10
-_CHANNELS_FIRST = (nn.modules.conv._ConvNd, nn.modules.batchnorm._NormBase, nn.GroupNorm)
+_CHANNELS_FIRST = (*CONVOLUTIONS, *BATCH_NORMS, *INSTANCE_NORMS, nn.GroupNorm)
 
 
 def embed_folder(probe: Probe, folder: Path, layer: str | None, out: Path) -> dict[str, Any]:

@@ -10,19 +10,18 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _NormBase
-from torch.nn.modules.conv import _ConvNd
 
 from zoo_trainer.errors import ZooError
+from zoo_trainer.layers import BATCH_NORMS, CONVOLUTIONS, INSTANCE_NORMS
 
 Widths = dict[str, dict[str, int]]
 Kept = Mapping[tuple[Any, str], Sequence[int]]  # the channels that stay, by layer and side
 
 # The attribute that holds each side's width. A layer that treats every channel alone has only "out".
-_ATTRIBUTES: dict[type, dict[str, str]] = {
-    _ConvNd: {"in": "in_channels", "out": "out_channels"},
+_ATTRIBUTES: dict[type | tuple[type, ...], dict[str, str]] = {
+    CONVOLUTIONS: {"in": "in_channels", "out": "out_channels"},
     nn.Linear: {"in": "in_features", "out": "out_features"},
-    _NormBase: {"out": "num_features"},
+    BATCH_NORMS + INSTANCE_NORMS: {"out": "num_features"},
     nn.GroupNorm: {"out": "num_channels"},
     nn.LayerNorm: {"out": "normalized_shape"},
     nn.PReLU: {"out": "num_parameters"},
@@ -30,7 +29,7 @@ _ATTRIBUTES: dict[type, dict[str, str]] = {
 
 
 def is_depthwise(layer: Any) -> bool:
-    return isinstance(layer, _ConvNd) and 1 < layer.groups == layer.in_channels == layer.out_channels
+    return isinstance(layer, CONVOLUTIONS) and 1 < layer.groups == layer.in_channels == layer.out_channels
 
 
 def _attributes(layer: Any) -> dict[str, str]:
@@ -41,7 +40,7 @@ def _attributes(layer: Any) -> dict[str, str]:
 
 def sides(layer: Any) -> dict[str, int]:
     """The widths that can be narrowed. A computed weight, as under weight norm, has none."""
-    if not _attributes(layer) or "weight" not in layer._parameters:
+    if not _attributes(layer) or not isinstance(getattr(layer, "weight", 0), nn.Parameter | None):
         return {}
     if isinstance(layer, nn.LayerNorm):
         return {"out": layer.normalized_shape[0]} if len(layer.normalized_shape) == 1 else {}
@@ -74,18 +73,21 @@ def narrow(layer: Any, side: str, kept: Sequence[int]) -> None:
     index = torch.tensor(kept, dtype=torch.long)
     if len((index // (width // blocks)).bincount(minlength=blocks).unique()) != 1:
         raise ValueError(f"its {blocks} groups would differ in size")
-    for table in (layer._parameters, layer._buffers):
-        for name, tensor in table.items():
-            if name == "weight" and tensor is not None and tensor.ndim > 1 and weight_dim(layer, side):
-                rows = (index % (width // blocks)).chunk(blocks)
-                parts = zip(tensor.detach().chunk(blocks), rows, strict=True)
-                table[name] = _like(tensor, torch.cat([part[:, own] for part, own in parts]))
-            elif tensor is not None and tensor.shape[:1] == (width,) and (side == "out" or name == "weight"):
-                table[name] = _like(tensor, tensor.detach()[index])
+    for name, tensor in _own_tensors(layer).items():
+        if name == "weight" and tensor.ndim > 1 and weight_dim(layer, side):
+            rows = (index % (width // blocks)).chunk(blocks)
+            parts = zip(tensor.detach().chunk(blocks), rows, strict=True)
+            setattr(layer, name, _like(tensor, torch.cat([part[:, own] for part, own in parts])))
+        elif tensor.shape[:1] == (width,) and (side == "out" or name == "weight"):
+            setattr(layer, name, _like(tensor, tensor.detach()[index]))
     size = (len(kept),) if isinstance(layer, nn.LayerNorm) else len(kept)
     setattr(layer, _attributes(layer)[side], size)
     if depthwise:
         layer.in_channels = layer.groups = len(kept)
+
+
+def _own_tensors(layer: nn.Module) -> dict[str, Tensor]:
+    return dict([*layer.named_parameters(recurse=False), *layer.named_buffers(recurse=False)])
 
 
 def _like(old: Tensor, values: Tensor) -> Tensor:
@@ -96,13 +98,13 @@ def _like(old: Tensor, values: Tensor) -> Tensor:
 @contextmanager
 def restored(layers: Sequence[nn.Module]) -> Iterator[None]:
     """Afterwards the layers have the tensors and widths that they had before."""
-    tables: list[Any] = [t for layer in layers for t in (vars(layer), layer._parameters, layer._buffers)]
-    saved = [dict(table) for table in tables]
+    saved = [vars(layer) | _own_tensors(layer) for layer in layers]
     try:
         yield
     finally:
-        for table, content in zip(tables, saved, strict=True):
-            table.update(content)
+        for layer, attributes in zip(layers, saved, strict=True):
+            for name, value in attributes.items():
+                setattr(layer, name, value)
 
 
 def apply_widths(task: nn.Module, pruned: Any, origin: object) -> None:

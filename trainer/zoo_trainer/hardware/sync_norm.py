@@ -11,8 +11,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
+
+from zoo_trainer.layers import is_batch_norm
 
 
 class _SumOverRanks(torch.autograd.Function):
@@ -75,5 +76,5 @@ def synchronise_norms(network: nn.Module) -> None:
         norm.forward = forward
 
     for module in network.modules():
-        if isinstance(module, _BatchNorm):
+        if is_batch_norm(module):
             redirect(module)

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from zoo_trainer.contract.task import Task
 
@@ -21,20 +22,18 @@ class Average:
     def __init__(self, task: Task, decay: float) -> None:
         self._decay = decay
         self.weights: dict[str, Tensor] = {}  # tied weights share one average
-        self._followed: list[tuple[dict[str, Tensor | None], str]] = []
+        self._followed: list[tuple[nn.Module, str]] = []
         self._averages: list[Tensor] = []
         stored = model_part(task, task.state_dict())
         by_identity: dict[int, Tensor] = {}
         for prefix, module in task.named_modules(remove_duplicate=False):
-            # Looked up in the module's own tables at each step, since a module may replace a buffer.
-            for table in (module._parameters, module._buffers):
-                for key, tensor in table.items():
-                    name = f"{prefix}.{key}" if prefix else key
-                    if tensor is None or name not in stored:
+            for own in (module.named_parameters, module.named_buffers):
+                for name, tensor in own(prefix, recurse=False, remove_duplicate=False):
+                    if name not in stored:
                         continue
                     if id(tensor) not in by_identity:
                         by_identity[id(tensor)] = tensor.detach().clone()
-                        self._followed.append((table, key))
+                        self._followed.append((module, name.rpartition(".")[2]))
                         self._averages.append(by_identity[id(tensor)])
                     self.weights[name] = by_identity[id(tensor)]
         # Blending would turn the infinities of a mask into NaN.
@@ -47,20 +46,22 @@ class Average:
         self._floats = copied.count(False)  # they come first
 
     def _live(self) -> list[Tensor]:
-        return [table[key] for table, key in self._followed]  # type: ignore[misc]
+        # Looked up at each step, since a module may replace a buffer.
+        return [getattr(module, key) for module, key in self._followed]
 
     def update(self, steps_done: int) -> None:
         # Without the warm-up, a short run's average would be mostly its random start.
         decay = min(self._decay, steps_done / (9 + steps_done))
         live, floats = self._live(), self._floats
         with torch.no_grad():
-            torch._foreach_lerp_(self._averages[:floats], live[:floats], 1 - decay)
+            get_ema_multi_avg_fn(decay)(self._averages[:floats], live[:floats], None)
             if floats < len(live):
                 torch._foreach_copy_(self._averages[floats:], live[floats:])
 
     @torch.no_grad()
     def restart(self) -> None:
-        torch._foreach_copy_(self._averages, self._live())
+        for average, live in zip(self._averages, self._live(), strict=True):
+            average.copy_(live)
 
     @torch.no_grad()
     def load(self, weights: Mapping[str, Tensor]) -> None:

@@ -1,11 +1,11 @@
 """The parts of a task that the user's options hold still."""
 
 from torch import nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError
 from zoo_trainer.globs import select
+from zoo_trainer.layers import is_batch_norm
 
 
 class Freezing:
@@ -27,7 +27,7 @@ class Freezing:
         self._norms: list[nn.Module] = [
             module
             for module in task.modules()
-            if isinstance(module, _BatchNorm)
+            if is_batch_norm(module)
             and (options.frozen_bn or options.head_only or id(module.weight) in frozen)
         ]
 

@@ -13,12 +13,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
 from zoo_trainer.hardware.devices import map_tensors
+from zoo_trainer.layers import is_batch_norm
 
 _CONVOLUTIONS = (torch.conv1d, torch.conv2d, torch.conv3d)
 _NORM = inspect.signature(F.batch_norm)
@@ -46,8 +45,7 @@ class _Watcher(TorchFunctionMode):
             call.apply_defaults()
             self._note_norm(call.arguments)
         elif name not in _LOOKS_AT_SHAPE and (name != "__get__" or isinstance(result, Tensor)):
-            for argument in tree_leaves((args, kwargs)):
-                self.note_read(argument)
+            map_tensors((args, kwargs), self.note_read)
         if func in _CONVOLUTIONS and len(args) > 2:
             weight, bias = args[1:3]
             self._makers[result] = id(weight)
@@ -89,7 +87,7 @@ def folded_norms(net: nn.Module, trial: Callable[[], Any]) -> AbstractContextMan
 
     It can be entered again and again, until the weights change.
     """
-    if not any(isinstance(module, _BatchNorm) for module in net.modules()):
+    if not any(is_batch_norm(module) for module in net.modules()):
         return nullcontext()
     try:
         with _Watcher(net) as watcher:
