@@ -1,7 +1,7 @@
 """One of a task's optimizers: its parameter groups, rate and state."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -12,7 +12,6 @@ from zoo_trainer.contract.task import Optim, Task
 from zoo_trainer.errors import ZooError
 from zoo_trainer.globs import select
 from zoo_trainer.optimizing.schedules import batch_factor, check_schedule, rate_factor
-from zoo_trainer.speed.fused_adam import direct_step
 from zoo_trainer.timeline import Timeline
 
 
@@ -70,7 +69,6 @@ class Optimizer:
         self.algorithm = self._build(
             [{"params": held, "multiplier": m, "weight_decay": decay} for (m, decay), held in groups.items()]
         )
-        self._direct_step: Callable[[], bool] | None = None
         self.rate = 0.0
         self.trainable: list[nn.Parameter] = []
 
@@ -109,9 +107,8 @@ class Optimizer:
             nn.utils.clip_grad_norm_(self.trainable, self.options.clip_norm)
         if scaler:
             scaler.step(self.algorithm)
-        elif not (self._direct_step and self._direct_step()):
+        else:
             self.algorithm.step()
-            self._direct_step = direct_step(self.algorithm)
 
     def _start_momenta(self) -> None:
         """Fused SGD cannot start some parameters later than others, as a stage or a rare branch does."""
@@ -127,7 +124,6 @@ class Optimizer:
 
     def load_state_dict(self, state: dict[int, Any]) -> None:
         self.algorithm.load_state_dict({**self.algorithm.state_dict(), "state": state})
-        self._direct_step = None
         for parameter, moments in self.algorithm.state.items():
             for key, moment in moments.items():
                 # Fused kernels pair elements by address, so moments must be laid out as their parameter is.
