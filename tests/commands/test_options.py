@@ -6,6 +6,8 @@ import pytest
 
 from zoo import ZooError
 from zoo.config.resolving import resolve
+from zoo.config.scopes import SCOPES
+from zoo.contract.options import Options
 
 
 @pytest.mark.parametrize(
@@ -124,3 +126,7 @@ def test_paths_in_a_config_file_may_be_relative_to_it(cli, tmp_path):
 def test_an_option_cannot_contradict_the_name_of_a_familys_member():
     with pytest.raises(ZooError, match="Name the model timm/resnet34 instead"):
         resolve("timm/resnet18", settings=["architecture=resnet34"])
+
+
+def test_every_scope_belongs_to_an_option():
+    assert SCOPES.keys() <= set(Options.__struct_fields__)
