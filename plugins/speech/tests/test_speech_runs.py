@@ -21,20 +21,26 @@ from zoo_speech.options import NsfOptions
 PITCHES = {"a": 140, "e": 165, "i": 195, "o": 125, "u": 225}
 FEATURES = {"sample_rate": 8000, "fft_size": 512, "window": 400, "hop": 128, "mels": 60}
 SMALL = TACOTRON.check | FEATURES | {"reduction": 4, "griffin_lim_iterations": 15}
-SMALL |= {"width": 24, "query_width": 16, "decoder_width": 64, "postnet_frames": 4, "decoder_dropout": 0.1}
+SMALL |= {"width": 64, "query_width": 32, "decoder_width": 128, "postnet_frames": 4, "decoder_dropout": 0.3}
 SMALL |= {"loss_weights": {"pitch": 0.2}}
 ONCE = {"recipe": "quick", "val_every": 0, "sample_every": 0}
 
 
 @pytest.fixture(scope="module")
 def voice(tmp_path_factory):
-    return TranscribedSpeech.sample(tmp_path_factory.mktemp("voice"))
+    """Six clips, which a short run learns thoroughly. Three begin alike, so the text must be read."""
+    folder = TranscribedSpeech.sample(tmp_path_factory.mktemp("voice"))
+    listed = folder / "metadata.csv"
+    listed.write_text("".join(listed.read_text().splitlines(keepends=True)[:6]))
+    for clip in sorted(folder.glob("wavs/*"))[6:]:
+        clip.unlink()
+    return folder
 
 
 @pytest.fixture(scope="module")
 def tacotron(voice, tmp_path_factory):
     return zoo.train(
-        "tacotron", voice, out=tmp_path_factory.mktemp("run"), steps=250, lr=0.015, **ONCE, **SMALL
+        "tacotron", voice, out=tmp_path_factory.mktemp("run"), steps=300, lr=0.006, **ONCE, **SMALL
     )
 
 
@@ -50,14 +56,14 @@ def pitch_of(file):
     return pitch[pitch > 0]
 
 
-def letters_in(file):
-    """By their pitch, where it is held for 50 ms."""
-    heard = [
-        min(PITCHES, key=lambda letter: abs(PITCHES[letter] - hertz)) for hertz in pitch_of(file).tolist()
-    ]
-    return "".join(
-        letter for letter, _ in groupby(letter for letter, run in groupby(heard) if len(list(run)) >= 4)
-    )
+def letters_in(file, through):
+    """By their pitch, where it is held for five frames. A letter lasts nine or ten, and a slip one or two."""
+    pitch = Analyser(NsfOptions()).pitch(Clip(str(file)))
+    if through == "nsf":  # it has never heard silence, and hums in the closing pause
+        pitch = pitch[:-6]
+    heard = [min(PITCHES, key=lambda letter: abs(PITCHES[letter] - hertz)) for hertz in pitch[pitch > 0]]
+    held = (letter for letter, run in groupby(heard) if len(list(run)) >= 5)
+    return "".join(letter for letter, _ in groupby(held))
 
 
 def training_texts(voice, run):
@@ -69,13 +75,13 @@ def training_texts(voice, run):
 @pytest.mark.parametrize("through", ["Griffin-Lim", "nsf"])
 def test_tacotron_speaks_its_texts_and_stops(cli, voice, tacotron, nsf, through):
     texts, flags = (
-        training_texts(voice, tacotron)[:4],
+        training_texts(voice, tacotron),
         ["--set", f"vocoder={nsf.folder}"] * (through == "nsf"),
     )
     said = cli(
         "predict", tacotron.folder, *(f"--text={t.upper()}" for t in texts), "--out", "said", "--json", *flags
     )
-    assert [letters_in(record["output"]) for record in said.lines] == texts
+    assert [letters_in(record["output"], through) for record in said.lines] == texts
     for record, text in zip(said.lines, texts, strict=True):
         assert record["stopped"] and record["seconds"] == pytest.approx(0.12 * len(text), abs=0.15)
 
