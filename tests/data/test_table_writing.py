@@ -29,6 +29,8 @@ def test_no_other_code_writes_csv():
     folders = [ROOT / "zoo", ROOT / "trainer", *ROOT.glob("plugins/*/zoo_*")]
     files = [file for folder in folders for file in folder.rglob("*.py")]
     writers = [
-        file.name for file in files if re.search(r"csv\.(Dict)?[wW]riter|to_csv", file.read_text("utf-8"))
+        f"{file.parent.name}/{file.name}"
+        for file in files
+        if re.search(r"csv\.(Dict)?[wW]riter|to_csv", file.read_text("utf-8"))
     ]
-    assert writers == ["table_writing.py"]
+    assert writers == ["tables/writing.py"]

@@ -41,7 +41,7 @@ def _seed():
 
 
 def test_records_import_no_torch():
-    code = "import sys, zoo.loss_records; sys.exit('torch' in sys.modules)"
+    code = "import sys, zoo.contract.builtin; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
