@@ -19,3 +19,11 @@ def select(names: Collection[str], glob: str, network: str, option: str) -> set[
         parts = {name.removeprefix(f"{network}.").split(".")[0] for name in names}
         raise ZooError(f"{option}: '{glob}' matches no parameter.{suggest(glob.strip('*.'), parts)}")
     return found
+
+
+def modules_matching(names: Collection[str], glob: str, network: str) -> list[str]:
+    """The names that a glob matches part by part, so without what those modules hold."""
+    for pattern in (glob, f"{network}.{glob}"):
+        if found := [n for n in names if n.count(".") == pattern.count(".") and fnmatchcase(n, pattern)]:
+            return found
+    return []

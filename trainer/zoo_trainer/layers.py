@@ -1,5 +1,9 @@
 """Kinds of layer whose common base class torch keeps private."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 from torch import nn
 
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
@@ -10,3 +14,17 @@ INSTANCE_NORMS = (nn.InstanceNorm1d, nn.InstanceNorm2d, nn.InstanceNorm3d)
 def is_batch_norm(layer: nn.Module) -> bool:
     """Lazy ones too, and those of other libraries."""
     return hasattr(layer, "track_running_stats") and not isinstance(layer, INSTANCE_NORMS)
+
+
+@contextmanager
+def statistics_kept(net: nn.Module) -> Iterator[None]:
+    """For a pass in training mode that must leave no trace in BatchNorm."""
+    norms: list[Any] = list(filter(is_batch_norm, net.modules()))
+    before = [(norm.momentum, norm.num_batches_tracked) for norm in norms]
+    for norm in norms:
+        norm.momentum, norm.num_batches_tracked = 0.0, None
+    try:
+        yield
+    finally:
+        for norm, (momentum, count) in zip(norms, before, strict=True):
+            norm.momentum, norm.num_batches_tracked = momentum, count

@@ -1,8 +1,11 @@
 """The options that the loop reads. TOML has no None, so 0, "" and "auto" spell what is off or unset."""
 
+import inspect
 from typing import Annotated, Any, Literal
 
 import msgspec
+
+from zoo_trainer.errors import ZooError, suggest
 
 
 def about(description: str, **limits: Any) -> msgspec.Meta:
@@ -67,13 +70,18 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     decay_start: Annotated[Moment, about("Where `linear` starts to fall.")] = 0
     gamma: Annotated[float, about("Factor of `milestones`, `step` and `plateau`.", gt=0, le=1)] = 0.1
     plateau_patience: Annotated[int, about("Validations with no gain before `plateau` acts.", ge=1)] = 3
+    plateau_cooldown: Annotated[int, about("Validations that `plateau` rests after it acts.", ge=0)] = 0
+    plateau_metric: Annotated[str, about("The score that `plateau` follows; empty is the main one.")] = ""
+    plateau_mode: Annotated[
+        Literal["auto", "min", "max"], about("Its better end; auto is min for a loss or an error.")
+    ] = "auto"
     lr_floor: Annotated[float, about("Share of the rate that a decay ends at.", ge=0, le=1)] = 0
     lr_per_epoch: Annotated[bool, about("Change the rate once an epoch, not every step.")] = False
 
     ema: Annotated[bool, about("Keep averaged weights, and score them too.")] = True
     ema_decay: Annotated[Beta, about("The decay that the average warms up to.")] = 0.999
 
-    device: Annotated[str, about("auto, cpu, cuda, cuda:N or mps.")] = "auto"
+    device: Annotated[str, about("auto, cpu, mps, cuda, cuda:N, or a list such as cuda:0,2.")] = "auto"
     devices: Annotated[int, about("Processes to start on this machine.", ge=1)] = 1
     workers: Annotated[
         Annotated[int, msgspec.Meta(ge=0)] | Literal["auto"], about("Loader processes per device.")
@@ -84,11 +92,15 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ] = "auto"
     autotune: Annotated[bool, about("Let cuDNN time its kernels, while the shapes stay the same.")] = True
     compile: Annotated[bool, about("Train through torch.compile: a slow start, for long GPU runs.")] = False
+    activation_checkpointing: Annotated[
+        bool | list[str], about("Compute blocks twice, to save memory: the model's own, or these globs.")
+    ] = False
     fused: Annotated[bool, about("Use fused optimizers where the device has them.")] = True
     sync_bn: Annotated[bool, about("Share BatchNorm statistics between devices.")] = False
     rank_timeout: Annotated[float, about("Minutes that a rank waits for the others.", gt=0)] = 30
 
     log_every: Annotated[Moment, about("Interval of training rows in metrics.jsonl.")] = 10
+    log_sample_losses: Annotated[bool, about("Write each sample's loss to sample_losses.jsonl.")] = False
     profile: Annotated[bool, about("Time ten steps, and say where their time goes.")] = False
     val_every: Annotated[Moment, about("Interval of validation; 0 only at the end.")] = "1ep"
     val_samples: Annotated[int, about("Most samples that validation scores in training; 0 all.", ge=0)] = 0
@@ -101,3 +113,21 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def inference_batch_size(self) -> int:
         """Independent of the number of ranks, so that scores are too."""
         return self.eval_batch_size or max(1, min(self.batch_size // self.accumulate, 32))
+
+
+def is_redeclared(options: TrainerOptions, name: str) -> bool:
+    """Whether a model declares this common option itself. It had the name first, and acts on it alone."""
+    return sum(name in inspect.get_annotations(kind) for kind in type(options).__mro__) > 1
+
+
+def parse_device(name: str) -> tuple[str, list[int]]:
+    """("cuda", [0, 2]) for "cuda:0,2" or "cuda:0,cuda:2"."""
+    kind, _, rest = name.partition(":")
+    words = [word.strip().removeprefix(f"{kind}:") for word in rest.split(",")] if rest else []
+    if kind not in ("cpu", "cuda", "mps") or not all(word.isdecimal() for word in words):
+        near = suggest(kind, ["auto", "cpu", "cuda", "mps"])
+        raise ZooError(f"Unknown device '{name}'.{near}{' List several as cuda:0,2.' * (',' in name)}")
+    numbers = list(map(int, words))
+    if len(set(numbers)) < len(numbers):
+        raise ZooError(f"--device {name} names a device twice. List each once.")
+    return kind, numbers

@@ -63,6 +63,7 @@ class LoadedBatch:
     batch: Any = None
     indexes: list[int] = field(default_factory=list)
     bad: dict[str, str] = field(default_factory=dict)  # causes, by sample name
+    singles: list[tuple[str, Any]] = field(default_factory=list)  # (name, a batch of that sample alone)
     error: ZooError | None = None  # passed as a value, since a loader would bury it in a traceback
 
     def pin_memory(self) -> "LoadedBatch":
@@ -70,10 +71,13 @@ class LoadedBatch:
 
 
 class _Reader(Dataset[LoadedBatch]):
-    def __init__(self, data: Prepared, collate: Callable[[list[Any]], Any], attempts: int) -> None:
+    def __init__(
+        self, data: Prepared, collate: Callable[[list[Any]], Any], attempts: int, singles: bool = False
+    ) -> None:
         """With more than one attempt, the next readable sample stands in for a bad one."""
         self._data = data
         self._collate = collate
+        self._singles = singles
         self._count = len(data)
         self._attempts = min(attempts, len(data))
 
@@ -94,6 +98,8 @@ class _Reader(Dataset[LoadedBatch]):
                         loaded.indexes.append(index)
                         break
             loaded.batch = self._collate(samples) if samples else None
+            for index, sample in zip(loaded.indexes, samples, strict=True) if self._singles else ():
+                loaded.singles.append((self._data.split.name_of(index), self._collate([sample])))
         except ZooError as error:
             loaded.error = ZooError(str(error))
         return loaded
@@ -192,10 +198,10 @@ def read_for_training(
     collate: Callable[[list[Any]], Any],
     placement: Placement,
     bad: BadSamples,
+    singles: bool = False,
 ) -> Generator[LoadedBatch, None, None]:
-    for loaded in _read(
-        _Reader(data, collate, attempts=bad.limit + 1), requests, placement.workers, placement
-    ):
+    reader = _Reader(data, collate, bad.limit + 1, singles)
+    for loaded in _read(reader, requests, placement.workers, placement):
         if len(loaded.indexes) < len(loaded.request.indexes):
             bad.add(loaded.bad)
         yield loaded

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ class StepInfo:
     values: Mapping[str, float]  # `loss`, the terms and what the task logs
     seconds: float
     data_seconds: float  # the part of `seconds` spent waiting for the batch
+    rates: Mapping[str, float] = field(default_factory=dict)  # of each optimizer that trains, by name
 
 
 class Tracker:
@@ -36,6 +37,12 @@ class Tracker:
 
     def on_start(self, run: RunInfo) -> None:
         """Training starts or resumes."""
+
+    def on_epoch_start(self, epoch: int) -> None:
+        """An epoch, counted from 0, is about to take its first step."""
+
+    def on_step_start(self, step: int) -> None:
+        """A step is about to begin. It has the number that `on_step` will report."""
 
     def on_step(self, step: StepInfo) -> None:
         """A step is done."""
@@ -64,7 +71,8 @@ class TrackerGroup:
     def notify(self, event: str, *arguments: Any) -> None:
         for index, tracker in enumerate(self._trackers):
             try:
-                getattr(tracker, event)(*arguments)
+                if method := getattr(tracker, event, None):  # it need not be a `Tracker`
+                    method(*arguments)
             except Interrupted as request:
                 self.stop_signal = request.signal_number
             except (Exception, SystemExit) as error:

@@ -35,3 +35,5 @@ class Graph:
     usage: str = ""  # a few sentences: what the outputs mean, and how to call a recurrent step
     # The outputs are the columns of rows picked by score, so rounding may reorder or change a few rows.
     ranked: bool = False
+    # It takes one sample at a time, and ONNX records it with TorchScript, as torchvision's detectors need.
+    unbatched: bool = False

@@ -13,6 +13,7 @@ from zoo_trainer.contract.metric import Metric
 from zoo_trainer.contract.split import Split
 from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError
+from zoo_trainer.globs import modules_matching
 from zoo_trainer.hardware.distributed import mean_over_ranks
 from zoo_trainer.options import Moment, TrainerOptions
 
@@ -22,12 +23,13 @@ Facts = dict[str, Any]
 
 @dataclass(frozen=True)
 class Head:
-    """A layer whose first dimension is laid out as (repeats, reserved + names of `vocabulary`, width)."""
+    """A layer whose first dimension is laid out as (repeats, reserved + names + trailing, width)."""
 
     vocabulary: str
     width: int = 1  # rows per name, such as four box deltas
     reserved: int = 0  # entries before the first name, such as the background
     repeats: int = 1  # copies of the whole table, such as one per anchor
+    trailing: int = 0  # entries after the last name, such as DETR's "no object"
 
 
 @dataclass
@@ -81,7 +83,8 @@ def _unchanged(sample: Any) -> Any:
 class Task(nn.Module):
     """A network with its losses. Most models write `__init__`, `loss`, `predict` and `metrics`."""
 
-    # Label-dependent layers by module name, each with the fact that names its rows.
+    # Label-dependent layers by module name, each with the fact that names its rows. A `*` stands for any one
+    # part of a name, where a head is repeated. Layers that are tied to a head need no entry.
     heads: Mapping[str, str | Head] = {}
     # The attribute that holds the net which foreign files and globs mean, if it is not the task itself.
     network: str = ""
@@ -89,6 +92,8 @@ class Task(nn.Module):
     first_conv: str = ""
     # Sub-modules that EMA and the model file leave out, such as discriminators.
     training_only: Sequence[str] = ()
+    # The modules that `activation_checkpointing` computes twice, named as in `heads`: "net.blocks.*".
+    checkpoint_blocks: Sequence[str] = ()
     # Attributes to checkpoint: numbers, tensors, lists and dicts of those, or objects with `state_dict`.
     shared_state: ClassVar[Sequence[str]] = ()  # equal on all ranks
     rank_state: ClassVar[Sequence[str]] = ()  # each rank has its own
@@ -237,3 +242,22 @@ class Task(nn.Module):
 def overrides(task: Task | type[Task], method: str) -> bool:
     """Whether a task's class has its own version of one of `Task`'s methods."""
     return getattr(task if isinstance(task, type) else type(task), method) is not getattr(Task, method)
+
+
+def heads_of(task: Task) -> dict[str, Head]:
+    """The task's heads by their full names, with every repeat and all that is tied to one."""
+    tensors = dict(task.named_parameters(remove_duplicate=False))
+    names = [*dict(task.named_modules(remove_duplicate=False)), *task.state_dict(keep_vars=True)]
+    heads = {
+        name: Head(head) if isinstance(head, str) else head
+        for pattern, head in task.heads.items()
+        for name in modules_matching(names, pattern, task.network) or [pattern]
+    }
+    for head, layout in list(heads.items()):
+        inner = {id(tensor) for name, tensor in tensors.items() if f"{name}.".startswith(f"{head}.")}
+        for name, tensor in tensors.items():
+            if id(tensor) in inner and not any(f"{name}.".startswith(f"{known}.") for known in heads):
+                owner = name.rpartition(".")[0]
+                is_layer = not any(task.get_submodule(owner).children())
+                heads[owner if is_layer and owner else name] = layout
+    return heads

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zoo_trainer.errors import ZooError, suggest
-from zoo_trainer.options import TrainerOptions
+from zoo_trainer.errors import ZooError
+from zoo_trainer.options import TrainerOptions, parse_device
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -48,14 +48,15 @@ def choose_device(name: str) -> torch.device:
     if name == "auto":
         mps = torch.backends.mps.is_available() and not several  # MPS has no collectives
         name = "cuda" if torch.cuda.is_available() else "mps" if mps else "cpu"
-    kind, _, number = name.partition(":")
-    if kind not in ("cpu", "cuda", "mps") or not (number.isdigit() or not number):
-        raise ZooError(f"Unknown device '{name}'.{suggest(kind, ['auto', 'cpu', 'cuda', 'mps'])}")
+    kind, numbers = parse_device(name)
     if kind == "mps" and not torch.backends.mps.is_available():
         raise ZooError("This machine has no MPS device. Use --device cpu.")
     if kind != "cuda":
         return torch.device(kind)
-    index = int(number or 0) + int(os.environ.get("LOCAL_RANK", 0))
+    rank = int(os.environ.get("LOCAL_RANK", 0))
+    if 1 < len(numbers) <= rank:
+        raise ZooError(f"--device {name} lists {len(numbers)} devices, but this machine runs more processes.")
+    index = numbers[rank] if len(numbers) > 1 else sum(numbers) + rank
     if index >= torch.cuda.device_count():
         raise ZooError(
             f"cuda:{index} was asked for, but PyTorch sees {torch.cuda.device_count()} CUDA devices. "

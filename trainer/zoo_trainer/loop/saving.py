@@ -1,7 +1,7 @@
 """Saving a run's state, with the weights files that are derived from it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from zoo_trainer.storage.state_tree import flatten
 
 log = logging.getLogger("zoo")
 
+ForFile = Callable[[Mapping[str, Tensor]], dict[str, Tensor]]
+
 
 def _suspect(tensor: Tensor) -> bool:
     """A finite sum clears a tensor several times sooner than a look at each number does."""
@@ -29,8 +31,11 @@ def _suspect(tensor: Tensor) -> bool:
 class Saver:
     """Writes the checkpoint first and the weights files after it, so a kill between them loses nothing."""
 
-    def __init__(self, state: RunState, folder: RunFolder, metadata: Mapping[str, Any]) -> None:
+    def __init__(
+        self, state: RunState, folder: RunFolder, metadata: Mapping[str, Any], for_file: ForFile
+    ) -> None:
         self._state = state
+        self._for_file = for_file
         self._folder = folder
         self._metadata = metadata
         self._checkpoints = Checkpoints(folder.checkpoints)
@@ -78,11 +83,13 @@ class Saver:
 
     def _write_model(self, snapshot: Mapping[str, Any]) -> None:
         kind = self._state.kept[1]
-        weights = model_part(self._state.task, snapshot[kind])
+        weights = self._for_file(model_part(self._state.task, snapshot[kind]))
         save_tensors(self._folder.model, weights, self._label(snapshot["step"], kind))
 
     def _write_last(self, snapshot: Mapping[str, Any]) -> None:
-        save_tensors(self._folder.last, snapshot["live"], self._label(snapshot["step"], "live"))
+        save_tensors(
+            self._folder.last, self._for_file(snapshot["live"]), self._label(snapshot["step"], "live")
+        )
 
     def _label(self, step: int, kind: str) -> dict[str, Any]:
         return {**self._metadata, "step": step, "weights": kind}

@@ -32,6 +32,12 @@ class StepLog:
         """Of the run, over all its launches."""
         return time.monotonic() - self._clock_zero
 
+    def announce_step(self) -> None:
+        epoch, steps_into_it = self._state.timeline.locate(self._state.step)
+        if not steps_into_it:
+            self._trackers.notify("on_epoch_start", epoch)
+        self._trackers.notify("on_step_start", self._state.step + 1)
+
     def add_step(self, launched: Launched) -> None:
         self.catch_up()
         self._unread = launched
@@ -45,6 +51,10 @@ class StepLog:
             return
         state, timeline, info = self._state, self._state.timeline, self._stepper.read(launched)
         self._trackers.notify("on_step", info)
+        if state.task.options.log_sample_losses:
+            when = {"step": info.step, "epoch": info.epoch, "split": "train"}
+            rows = [when | row for part in distributed.gather(launched.sample_losses) for row in part]
+            distributed.on_rank_zero(lambda: self._folder.add_sample_losses(rows))
         for name, value in info.values.items():
             state.unlogged.add(name, value, 1)
         is_due = timeline.is_due(state.task.options.log_every, info.step)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from zoo_trainer.batching.batches import LoadedBatch
 from zoo_trainer.batching.sampler import Sampler
@@ -10,6 +11,7 @@ from zoo_trainer.contract.events import StepInfo
 from zoo_trainer.errors import ZooError, suggest
 from zoo_trainer.hardware import distributed
 from zoo_trainer.hardware.seeding import derive_seed, seed_globals
+from zoo_trainer.loop.sample_losses import sample_losses
 from zoo_trainer.loop.state import RunState
 from zoo_trainer.optimizing.step_values import StepValues, WeightedMeans, check_finite
 
@@ -26,6 +28,7 @@ class Launched:
     bad: dict[str, str]
     seconds: float
     data_seconds: float
+    sample_losses: list[dict[str, Any]]
 
 
 class Stepper:
@@ -41,12 +44,15 @@ class Stepper:
         rates = self._set_rates()
         values, waited = StepValues(), 0.0
         bad: dict[str, str] = {}
+        losses = []
         for number in range(options.accumulate):
             asked = time.perf_counter()
             micro_batch = next(stream)
             waited += time.perf_counter() - asked
             mark("data")
             bad.update(micro_batch.bad)
+            if micro_batch.singles and micro_batch.request.share:
+                losses += sample_losses(self._task, micro_batch.singles, state.placement)
             progress.closes_step = number == options.accumulate - 1
             seed = derive_seed(options.seed, "step", state.step, self._rank, number)
             seed_globals(seed, state.placement.device)
@@ -59,9 +65,8 @@ class Stepper:
             state.average.update(state.step)
             mark("EMA")
         seconds = time.perf_counter() - started
-        return Launched(
-            state.step, progress.epoch, micro_batch.request.step_samples, rates, values, bad, seconds, waited
-        )
+        samples = micro_batch.request.step_samples
+        return Launched(state.step, progress.epoch, samples, rates, values, bad, seconds, waited, losses)
 
     def read(self, step: Launched) -> StepInfo:
         started = time.perf_counter()
@@ -71,7 +76,7 @@ class Stepper:
             self._state.step = step.step - 1  # the last that was sound
             raise
         seconds = step.seconds + time.perf_counter() - started
-        return StepInfo(step.step, step.epoch, step.samples, means, seconds, step.data_seconds)
+        return StepInfo(step.step, step.epoch, step.samples, means, seconds, step.data_seconds, step.rates)
 
     def _set_rates(self) -> dict[str, float]:
         state, rates = self._state, {}

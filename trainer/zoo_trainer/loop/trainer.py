@@ -20,7 +20,8 @@ from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.sync_norm import synchronise_norms
 from zoo_trainer.loop.outcome import Outcome
 from zoo_trainer.loop.profiling import Profile, Timed
-from zoo_trainer.loop.saving import Saver
+from zoo_trainer.loop.sample_losses import require_a_loss
+from zoo_trainer.loop.saving import ForFile, Saver
 from zoo_trainer.loop.state import RunState
 from zoo_trainer.loop.step_log import StepLog
 from zoo_trainer.loop.stepper import Stepper
@@ -30,6 +31,7 @@ from zoo_trainer.optimizing.freezing import Freezing
 from zoo_trainer.scoring.evaluation import make_samples, score
 from zoo_trainer.scoring.head_fit import can_fit_head, fit_head
 from zoo_trainer.speed import kernels
+from zoo_trainer.speed.recomputing import blocks_to_recompute, recomputed
 from zoo_trainer.storage.run_folder import RunFolder
 from zoo_trainer.timeline import Timeline
 from zoo_trainer.weights.report import LoadReport
@@ -53,11 +55,12 @@ class Trainer:
         loads: Sequence[LoadReport] = (),
         scores_start: bool = False,
         extra_terms: ExtraTerms | None = None,
+        for_file: ForFile = dict,
     ) -> None:
         """Checks all that it can, and writes nothing yet.
 
         `loads` tell what was loaded into the task. With `scores_start` those weights compete with the
-        trained ones.
+        trained ones. `for_file` turns the task's tensors into those of its weights files.
         """
         self.task, self.options, self.placement = task, task.options, placement
         self._prepare_task()
@@ -76,9 +79,12 @@ class Trainer:
         self._rewire()
         self._stepper = Stepper(self.state, self.sampler)
         self._carried_rows = {head: rows for report in loads for head, rows in report.carried_rows.items()}
-        self._scores_start = scores_start
-        if self.options.schedule == "plateau" and not (self.scored and task.main_metric):
+        self._scores_start, self._for_file = scores_start, for_file
+        self._blocks = blocks_to_recompute(task)
+        if (plateau := self.state.scoreboard.plateau) and not (self.scored and plateau.metric):
             raise ZooError("The schedule 'plateau' follows a validation score, and this run has none.")
+        if self.options.log_sample_losses:
+            require_a_loss(task)
 
     def run(
         self, folder: RunFolder, metadata: Mapping[str, Any], trackers: Sequence[Tracker]
@@ -86,7 +92,7 @@ class Trainer:
         """Train in a folder that the caller has locked, from its checkpoint if it has one."""
         state, self._folder = self.state, folder
         self._trackers = TrackerGroup(trackers if distributed.rank() == 0 else ())
-        self._saver = Saver(state, folder, metadata)
+        self._saver = Saver(state, folder, metadata, self._for_file)
         resumed = self._saver.resume()
         self._rewire()
         if resumed:
@@ -117,12 +123,14 @@ class Trainer:
         if self._is_over():
             return
         self.freezing.enter_training_mode()
-        with self._stream() as stream, kernels.tuned(self.task, self.placement), self._profile() as timed:
+        tuned = kernels.tuned(self.task, self.placement)
+        with self._stream() as stream, tuned, recomputed(self._blocks), self._profile() as timed:
             while not self._is_over():
                 if state.stages.advance(state.step):
                     log.info(f"Step {state.step:,} begins the stage '{self.task.progress.stage}'.")
                     self._rewire()
                     self.freezing.enter_training_mode()
+                self._log.announce_step()
                 with timed(state.step):
                     self._log.add_step(self._stepper.launch(stream))
                 state.validation_owed = self._is_validated(state.step)
@@ -260,9 +268,8 @@ class Trainer:
         requests = training_requests(
             self.sampler, self.timeline, self.options.seed, self.state.step, mine, everyones
         )
-        stream = read_for_training(
-            self.train, requests, self.task.collate, self.placement, self.state.bad_train
-        )
+        bad, singles = self.state.bad_train, self.options.log_sample_losses
+        stream = read_for_training(self.train, requests, self.task.collate, self.placement, bad, singles)
         tunes = self.options.autotune and self.placement.device.type == "cuda"
         with closing(stream), closing(kernels.autotuned(stream) if tunes else stream) as batches:
             yield batches

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from zoo_trainer.contract.task import Task
+from zoo_trainer.contract.task import Task, heads_of
 from zoo_trainer.errors import ZooError
 from zoo_trainer.globs import select
 from zoo_trainer.layers import is_batch_norm
@@ -19,7 +19,9 @@ class Freezing:
                 raise ZooError(
                     "This model declares no head, so --head-only would train nothing. Use --freeze."
                 )
-            heads = {name for head in task.heads for name in select(parameters, head, task.network, "heads")}
+            heads = {
+                name for head in heads_of(task) for name in select(parameters, head, task.network, "heads")
+            }
             names |= parameters.keys() - heads
         self._parameters = [parameters[name] for name in names]
         frozen = {id(parameter) for parameter in self._parameters}

@@ -118,6 +118,15 @@ class Optimizer:
                 if parameter.grad is not None and parameter not in state:
                     state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
+    def moments_by_parameter(self, state: Mapping[int, Any]) -> dict[nn.Parameter, Any]:
+        """For a `state_dict`, which numbers the parameters in the order of their groups."""
+        ordered = [parameter for group in self.algorithm.param_groups for parameter in group["params"]]
+        return {parameter: state[number] for number, parameter in enumerate(ordered) if number in state}
+
+    def take_moments(self, moments: Mapping[nn.Parameter, Any]) -> None:
+        ordered = [parameter for group in self.algorithm.param_groups for parameter in group["params"]]
+        self.load_state_dict({number: moments[p] for number, p in enumerate(ordered) if p in moments})
+
     def state_dict(self) -> dict[int, Any]:
         """Moments alone: the rest follows from the options."""
         return self.algorithm.state_dict()["state"]

@@ -48,9 +48,17 @@ def folded_for(
 
 @torch.no_grad()
 def score(
-    task: Task, data: Prepared, placement: Placement, bad: BadSamples, out: Path | None = None
+    task: Task,
+    data: Prepared,
+    placement: Placement,
+    bad: BadSamples,
+    out: Path | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Scores:
-    """Leaves the task in eval mode. All ranks must hold the same buffers, and all get the result."""
+    """Leaves the task in eval mode. All ranks must hold the same buffers, and all get the result.
+
+    `progress` is told, on rank 0, about how many samples all ranks have done, and of how many.
+    """
     task.eval()
     seed, size = task.options.seed, task.options.inference_batch_size
     # Ranks take whole batches, so that padding within a batch cannot make a score depend on their number.
@@ -67,6 +75,8 @@ def score(
         for metric in metrics:
             metric.update(output, batch, names)
         count += len(indexes)
+        if rank() == 0:
+            progress(min((indexes[0] // size + world_size()) * size, len(data)), len(data))
 
     parts = gather((count, unreadable, metrics))
     bad.add({name: cause for _, causes, _ in parts for name, cause in causes.items()})

@@ -9,6 +9,7 @@ from typing import Any
 from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError, suggest
 from zoo_trainer.scoring.evaluation import Scores
+from zoo_trainer.scoring.plateau import Plateau
 
 
 @dataclass
@@ -23,8 +24,13 @@ class Scoreboard:
         self._task = task
         self.best: Result | None = None  # None while the latest weights are the ones to keep
         self.latest: Result | None = None
-        self.stale = 0  # validations since the main metric last gained
-        self.plateaus = 0
+        self.stale = 0  # validations since the main metric last gained, that count towards an early stop
+        self.plateau = Plateau(task) if task.options.schedule == "plateau" else None
+        self._has_cut = False  # whether the rate has fallen since that gain
+
+    @property
+    def plateaus(self) -> int:
+        return self.plateau.cuts if self.plateau else 0
 
     @property
     def out_of_patience(self) -> bool:
@@ -36,6 +42,11 @@ class Scoreboard:
         if self._task.main_metric:
             name = max(candidates, key=lambda name: self._merit(candidates[name]))
         self.latest = Result(step, name, candidates[name])
+        # Early stopping waits until a lower rate has had its chance.
+        plateau = self.plateau
+        counts = not plateau or (not plateau.cooling and (self._has_cut or plateau.at_floor))
+        if plateau and (competing or self._task.options.plateau_metric):
+            self._has_cut |= plateau.record(self.latest.scores.metrics)
         if not competing or not self._task.main_metric:
             return
         merit = self._merit(self.latest.scores)
@@ -44,9 +55,7 @@ class Scoreboard:
         wins = operator.gt if "loss" in self.latest.scores.metrics else operator.ge
         if self.best is None or wins(merit, self._merit(self.best.scores)):
             self.best = self.latest
-        self.stale = 0 if gained else self.stale + 1
-        if self.stale and self.stale % self._task.options.plateau_patience == 0:
-            self.plateaus += 1
+        self.stale, self._has_cut = (0, False) if gained else (self.stale + counts, self._has_cut)
 
     def stop_competing(self) -> None:
         self.best, self.stale = None, 0
@@ -64,9 +73,18 @@ class Scoreboard:
 
     def state_dict(self) -> dict[str, Any]:
         results = {name: asdict(result) for name in ("best", "latest") if (result := getattr(self, name))}
-        return {"results": results, "stale": self.stale, "plateaus": self.plateaus}
+        plateau = self.plateau.state_dict() if self.plateau else {}
+        return {"results": results, "stale": self.stale, "has_cut": self._has_cut, "plateau": plateau}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.stale, self.plateaus = state["stale"], state["plateaus"]
+        self.stale, self._has_cut = state["stale"], state.get("has_cut", state["stale"] > 0)
         for name, result in state["results"].items():
             setattr(self, name, Result(result["step"], result["weights"], Scores(**result["scores"])))
+        if self.plateau:
+            self.plateau.load_state_dict(state.get("plateau") or self._implied_plateau(state))
+
+    def _implied_plateau(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        """Of a checkpoint with no entry for it, in which the schedule shared early stopping's count."""
+        best = self._merit(self.best.scores)[0] if self.best else -math.inf
+        stale = self.stale % self._task.options.plateau_patience
+        return {"best": best, "stale": stale, "cooling": 0, "cuts": state.get("plateaus", 0)}

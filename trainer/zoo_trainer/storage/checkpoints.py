@@ -2,8 +2,8 @@
 
 import json
 import logging
-import re
 import shutil
+import uuid
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,6 +24,7 @@ from zoo_trainer.storage.files import (
     write_errors,
     write_synced,
 )
+from zoo_trainer.storage.run_folder import steps_in
 from zoo_trainer.storage.state_tree import restore
 
 log = logging.getLogger("zoo")
@@ -50,8 +51,7 @@ class Checkpoints:
         return self.folder / f"step-{step:08d}"
 
     def steps(self) -> list[int]:
-        names = (re.fullmatch(r"step-(\d+)", path.name) for path in self.folder.glob("step-*"))
-        return sorted(int(name[1]) for name in names if name)
+        return steps_in(self.folder)
 
     def write(self, step: int, tree: Any, tensors: Mapping[str, Tensor], best_step: int | None) -> None:
         files = {
@@ -98,6 +98,15 @@ class Checkpoints:
     def read(self, step: int, device: torch.device) -> dict[str, Any]:
         tensors, _ = read_tensors(self.path(step) / _TENSORS)
         return restore(read_json(self.path(step) / _STATE)["state"], tensors, device)
+
+    def copy_to(self, other: "Checkpoints", step: int) -> None:
+        """One checkpoint as the newest of another run, with the one that holds its best weights."""
+        run_id, best = uuid.uuid4().hex, self._best_step(step)
+        for each in sorted({step, best if best in self.steps() else step}):
+            self.verify(each)
+            tensors, _ = read_tensors(self.path(each) / _TENSORS)
+            pairs = dict(read_json(self.path(each) / _STATE)["state"]["dict"]) | {"id": run_id}
+            other.write(each, {"dict": list(pairs.items())}, tensors, self._best_step(each))
 
     def newest_intact(self) -> int | None:
         """The step to resume from. Damaged checkpoints after it are set aside, not deleted."""

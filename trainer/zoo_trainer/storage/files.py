@@ -65,10 +65,10 @@ def sync_folder(folder: Path) -> None:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
-    _write_whole(path, [data])
+    write_whole(path, [data])
 
 
-def _write_whole(path: Path, chunks: Chunks) -> None:
+def write_whole(path: Path, chunks: Chunks) -> None:
     partial = path.with_name(f".{path.name}.partial")
     with write_errors(path):
         try:
@@ -130,7 +130,7 @@ def _decode_entry(text: str) -> Any:
 
 
 def save_tensors(path: Path, tensors: Mapping[str, "Tensor"], metadata: Mapping[str, Any]) -> None:
-    _write_whole(path, encode_tensors(tensors, metadata))
+    write_whole(path, encode_tensors(tensors, metadata))
 
 
 @contextmanager

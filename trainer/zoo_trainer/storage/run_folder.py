@@ -4,16 +4,17 @@ import errno
 import json
 import logging
 import os
+import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from zoo_trainer.errors import ZooError
-from zoo_trainer.storage.files import strict_json, write_bytes, write_errors
+from zoo_trainer.storage.files import strict_json, write_errors, write_whole
 
 log = logging.getLogger("zoo")
 
@@ -26,17 +27,38 @@ def is_run_folder(path: str | os.PathLike[str]) -> bool:
     return os.path.exists(folder.lock_file) and os.path.exists(folder.config)
 
 
+def step_of(checkpoint: Path) -> int | None:
+    """The step that a checkpoint's folder is named for; None for any other name."""
+    named = re.fullmatch(r"step-(\d+)", checkpoint.name)
+    return int(named[1]) if named else None
+
+
+def steps_in(folder: Path) -> list[int]:
+    return sorted(step for step in map(step_of, folder.glob("step-*")) if step is not None)
+
+
+def checkpoint_at(path: Path) -> "tuple[RunFolder, int] | None":
+    """The run and the step, if `path` is one of a run's checkpoints."""
+    path = Path(os.path.abspath(path))
+    run, step = RunFolder(path.parent.parent), step_of(path)
+    return (run, step) if step is not None and path.parent == run.checkpoints else None
+
+
 class RunFolder:
-    def __init__(self, path: Path, from_python: bool = False) -> None:
-        """`from_python`: the run's task or data set is a Python object, which no command can name."""
+    def __init__(self, path: Path, from_python: bool = False, model: str = "") -> None:
+        """`from_python`: the run's task or data set is a Python object, which no command can name.
+
+        `model` is what a command must name to go on with the run, if anything.
+        """
         self.path = path
-        self._from_python = from_python
+        self._from_python, self._model = from_python, model
         self.config = path / "config.toml"
         self.split = path / "split.json"
         self.model = path / "model.safetensors"
         self.last = path / "last.safetensors"
         self.checkpoints = path / "checkpoints"
         self.metrics = path / "metrics.jsonl"
+        self.sample_losses = path / "sample_losses.jsonl"
         self.summary = path / "summary.json"
         self.samples = path / "samples"
         self.lock_file = path / ".lock"
@@ -50,11 +72,16 @@ class RunFolder:
     def resume_command(self) -> str:
         if self._from_python:
             return f"repeat the call with out={str(self.path)!r}, resume=True"
-        return f"zoo resume {shlex.quote(str(self.path))}"
+        return shlex.join(
+            ["zoo", "resume", str(self.path), *(("--model", self._model) if self._model else ())]
+        )
 
     def holds_run(self) -> bool:
         """A job that was killed before its first checkpoint has begun a run, but has nothing to lose."""
         return self.model.exists() or self.last.exists() or any(self.checkpoints.glob("step-*"))
+
+    def saved_steps(self) -> list[int]:
+        return steps_in(self.checkpoints)
 
     def discard_weights(self) -> None:
         for checkpoint in self.checkpoints.glob("step-*"):
@@ -65,6 +92,10 @@ class RunFolder:
     def add_row(self, row: Mapping[str, Any]) -> None:
         with write_errors(self.metrics), self.metrics.open("a") as file:
             file.write(strict_json(row) + "\n")
+
+    def add_sample_losses(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        with write_errors(self.sample_losses), self.sample_losses.open("a") as file:
+            file.writelines(strict_json(row) + "\n" for row in rows)
 
     def sync_rows(self) -> None:
         with write_errors(self.metrics), self.metrics.open("a") as file:
@@ -80,8 +111,12 @@ class RunFolder:
             except (ValueError, KeyError, TypeError):
                 return False
 
-        lines = self.metrics.read_bytes().splitlines() if self.metrics.exists() else []
-        write_bytes(self.metrics, b"".join(line + b"\n" for line in lines if stays(line)))
+        def kept(path: Path) -> Iterator[bytes]:
+            with path.open("rb") as lines:
+                yield from (line.rstrip() + b"\n" for line in lines if stays(line))
+
+        for path in filter(Path.exists, (self.metrics, self.sample_losses)):
+            write_whole(path, kept(path))
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -37,12 +37,14 @@ class RowMap:
         return merged
 
     def _height(self, names: Sequence[str]) -> int:
-        return self.head.repeats * (self.head.reserved + len(names)) * self.head.width
+        return self.head.repeats * (self.head.reserved + len(names) + self.head.trailing) * self.head.width
 
     def _rows(self, indexes: list[int], count: int) -> list[int]:
         head = self.head
+        end = head.reserved + count
         entries = [*range(head.reserved), *(head.reserved + index for index in indexes)]
-        table = torch.arange(head.repeats * (head.reserved + count) * head.width)
+        entries += range(end, end + head.trailing)
+        table = torch.arange(head.repeats * (end + head.trailing) * head.width)
         return table.view(head.repeats, -1, head.width)[:, entries].flatten().tolist()
 
 

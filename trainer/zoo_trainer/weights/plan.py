@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from torch import Tensor
 
-from zoo_trainer.contract.task import Head, Task
+from zoo_trainer.contract.task import Head, Task, heads_of
 from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing, suggest
 from zoo_trainer.weights.first_conv import adapt_channels, differs_in_channels
@@ -42,7 +42,7 @@ class Plan:
         self.report = LoadReport(weights.name, part, prefix="" if cut == added else cut)
         self.values: dict[str, Tensor] = {}
         self._taken_sizes: dict[str, int] = {}  # for heads of which only some rows are taken
-        self._heads = {self._full_name(name): head for name, head in task.heads.items()}
+        self._heads = heads_of(task)
         self._decide()
 
     def spellings(self, name: str) -> list[str]:
@@ -87,7 +87,7 @@ class Plan:
         for module, head in self._heads.items():
             if names := [name for name in undecided if inside(name, module)]:
                 undecided = [name for name in undecided if name not in names]
-                self._decide_head(module, Head(head) if isinstance(head, str) else head, names)
+                self._decide_head(module, head, names)
         for name in undecided:
             self._decide_tensor(name)
 
@@ -119,7 +119,10 @@ class Plan:
         old_names = source_names(self.weights.facts, vocabulary, new_names)
         offered = {name: self._offered(name) for name in names if name in self._origins}
         resized = [name for name, old in offered.items() if old.shape != self.state[name].shape]
-        if not offered:
+        held = {id(self.state[name]) for name in self._origins if name in self.state}
+        if not offered and all(id(self.state[name]) in held for name in names):
+            report.loaded += names  # the file holds them once, under the name of a layer that is tied to this
+        elif not offered:
             others = [origin for name, origin in self._origins.items() if inside(name, module)]
             instead = f", but {others[-1].rpartition('.')[0]}; load_rename can map it" if others else ""
             report.reset[module] = f"the source has no such layer{instead}"
