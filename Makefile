@@ -58,7 +58,7 @@ $(VENV)/.has-core: pyproject.toml | $(VENV)/.has-pip
 	touch $@
 
 $(VENV)/.has-everything: pyproject.toml $(PLUGINS:%=%pyproject.toml) | $(VENV)/.has-pip
-	$(PIP) install -e ".[dev,export,heic,tensorboard,video]" $(PLUGINS:%=-e %)
+	$(PIP) install -e ".[dev,export,heic,lora,tensorboard,video]" $(PLUGINS:%=-e %)
 	touch $@ $(VENV)/.has-core
 
 $(VENV)/.has-bench: pyproject.toml | $(VENV)/.has-pip

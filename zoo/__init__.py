@@ -14,7 +14,7 @@ _HOMES = {
     "zoo.contract.job": ["Job"],
     "zoo.contract.media": ["Audio", "Text"],
     "zoo.contract.options": ["DataOptions", "Options"],
-    "zoo.contract.records": ["API_VERSION", "Data", "Hook", "Loss", "Model"],
+    "zoo.contract.records": ["API_VERSION", "Base", "Data", "Hook", "Loss", "Model"],
     "zoo.exporting.api": ["export"],
     "zoo.inference.api": ["Predictor", "evaluate", "load", "predict"],
     "zoo.inspection.api": ["features"],
@@ -43,6 +43,7 @@ PUBLIC_MODULES = (
     "limits",
     "losses",
     "metrics",
+    "nets",
     "shards",
     "tables",
     "testing",
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
     from zoo.contract.options import DataOptions as DataOptions
     from zoo.contract.options import Options as Options
     from zoo.contract.records import API_VERSION as API_VERSION
+    from zoo.contract.records import Base as Base
     from zoo.contract.records import Data as Data
     from zoo.contract.records import Hook as Hook
     from zoo.contract.records import Loss as Loss

@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
+from zoo.catalog.bare_nets import BareNet
 from zoo.contract.options import DataOptions, Options
-from zoo.contract.records import API_VERSION, Data, Hook, Loss, Model, Record
+from zoo.contract.records import API_VERSION, Base, Data, Hook, Loss, Model, Record
 from zoo.registry import index as registry
 from zoo_trainer.errors import ZooError, suggest
 
@@ -28,8 +29,9 @@ GROUPS: dict[str, type[Record]] = {
     "zoo.data": Data,
     "zoo.losses": Loss,
     "zoo.hooks": Hook,
+    "zoo.bases": Base,
 }
-_NOUNS = {"zoo.models": "model", "zoo.data": "data source", "zoo.losses": "loss", "zoo.hooks": "hook"}
+_NOUNS = dict(zip(GROUPS, ("model", "data source", "loss", "hook", "base class"), strict=True))
 # Listings read these fields of every record, so a wrong type in one would break them for all.
 _FIELD_TYPES: dict[str, Any] = {
     **dict.fromkeys(("summary", "data", "family", "identify", "kind"), str),
@@ -170,6 +172,8 @@ def unambiguous_name(record: Record) -> str:
 def import_target(target: Record | str) -> Any:
     """Import a record's `target`, or "module:attribute". This is where a plugin is imported in full."""
     reference = target.target if isinstance(target, Record) else target
+    if isinstance(reference, BareNet):
+        return reference.task_class(import_target(reference.base))
     if not isinstance(reference, str):
         return reference
     try:

@@ -1,36 +1,81 @@
-"""Tasks and data sets that come straight from Python, with no entry point."""
+"""Tasks and data sets that come straight from Python or a file, with no entry point."""
 
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from zoo.catalog import discovery
+from zoo.catalog.model_files import names_file
 from zoo.contract.data_source import DataSource
 from zoo.contract.options import Options
-from zoo.contract.records import API_VERSION, Model
+from zoo.contract.records import API_VERSION, Base, Model
 from zoo_trainer.contract.split import Split
 from zoo_trainer.errors import ZooError
 
 PREFIX = "python:"
 
+# What a subclass must leave to its base, if an exported graph is to predict without the subclass.
+_AROUND_THE_GRAPH = ("transform", "collate", "predict", "evaluate", "metrics", "graph")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unpackaged(Model):
+    reference: str = ""  # FILE.py:NAME with the full path, if it is from a file
+    base: str = ""  # the entry of `zoo.bases` that can run its exported graph, if any
+
+    @classmethod
+    def of(cls, record: Model, **changes: Any) -> "Unpackaged":
+        return cls(**{field.name: getattr(record, field.name) for field in fields(Model)} | changes)
+
+
+def is_unpackaged(name: str) -> bool:
+    return name.startswith(PREFIX) or names_file(name)
+
+
+def same_model(first: str, second: str) -> bool:
+    """A class is the same model in a file of any name, and in Python."""
+    if is_unpackaged(first) and is_unpackaged(second):
+        return first.rpartition(":")[2] == second.rpartition(":")[2]
+    return first == second
+
+
+def base_of(kind: type) -> Base | None:
+    """The base that a task's class derives from. This imports no other."""
+    ancestors = [f"{each.__module__}:{each.__qualname__}" for each in kind.__mro__]
+    return next((base for base in discovery.records("zoo.bases") if base.target in ancestors), None)
+
+
+def stands_alone(kind: type, base: Base) -> bool:
+    plain = discovery.import_target(base)
+    return all(inspect.getattr_static(kind, n) is inspect.getattr_static(plain, n) for n in _AROUND_THE_GRAPH)
+
 
 def record_for(task: Any) -> Model:
-    from zoo_trainer.contract.task import Task
-
+    """Of a `Task` class or object."""
     kind = task if isinstance(task, type) else type(task)
-    if not issubclass(kind, Task):
-        raise ZooError(f"A model is a name, a zoo.Model or a zoo.Task, and {kind.__name__} is none of them.")
+    base = base_of(kind)
     options = getattr(task, "options", None)
-    if not isinstance(options, Options):  # a class may name its options in the annotation of `__init__`
-        named = inspect.get_annotations(kind.__init__).get("options")
-        named = getattr(sys.modules[kind.__module__], named, None) if isinstance(named, str) else named
-        options = named() if isinstance(named, type) and issubclass(named, Options) else Options()
+    if not isinstance(options, Options):
+        options = _annotated_options(kind, kind.__mro__ if base else ())()
     plain = type(options)()
     changed = {k: v for k in options.__struct_fields__ if (v := getattr(options, k)) != getattr(plain, k)}
-    return Model(
-        PREFIX + kind.__name__, "", task, api=API_VERSION, data="", options=type(options), defaults=changed
+    base = base or Base("", "", None, api=API_VERSION, data="")
+    return base.model(
+        PREFIX + kind.__name__, "", task, api=API_VERSION, options=type(options), defaults=changed
     )
+
+
+def _annotated_options(kind: type, classes: Sequence[type]) -> type[Options]:
+    """The options that the first of `classes` annotates, or else the task's `__init__`."""
+    for owner in (*classes, kind.__init__):  # type: ignore[misc]
+        named = inspect.get_annotations(owner).get("options")
+        named = getattr(sys.modules[owner.__module__], named, None) if isinstance(named, str) else named
+        if isinstance(named, type) and issubclass(named, Options):
+            return named
+    return Options
 
 
 class Datasets(DataSource):

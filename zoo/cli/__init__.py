@@ -11,6 +11,7 @@ from typing import NoReturn
 import click
 
 from zoo.base.allocator import keep_freed_memory
+from zoo.catalog.model_files import NotImported
 from zoo.cli import console
 from zoo_trainer.errors import Interrupted, ZooError
 
@@ -62,6 +63,6 @@ def run(argv: Sequence[str]) -> int:
     except (ZooError, OSError) as error:
         if os.environ.get("ZOO_TRACEBACK") == "1":
             raise
-        console.error(str(error))
+        console.error(error.with_command(argv) if isinstance(error, NotImported) else str(error))
         return 1
     return 0

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import zoo
-from zoo.cli import console, flags
+from zoo.cli import console, flags, progress
 
 _MOST_ROWS = 30
 
@@ -28,7 +28,8 @@ _MOST_ROWS = 30
 @flags.as_json
 def evaluate(as_json: bool, **arguments: Any) -> None:
     """Score a model on labelled data."""
-    scores = zoo.evaluate(**arguments)
+    with progress.counter("Scoring") as show:
+        scores = zoo.evaluate(progress=show, **arguments)
     if as_json:
         console.result_json(scores)
         return

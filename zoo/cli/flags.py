@@ -64,7 +64,7 @@ settings = click.option(
     help="Any option; `zoo info MODEL` lists them. Repeatable.",
 )
 length = together(count("--epochs", "Length of the run."), count("--steps", "Length of the run, in steps."))
-device = click.option("--device", metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")
+device = click.option("--device", metavar="NAME", help="auto, cpu, mps, cuda, cuda:N, or a list: cuda:0,2.")
 devices = count("--devices", "Processes to start on this machine.")
 workers = count("--workers", "Loader processes per device.")
 eval_batch_size = click.option(

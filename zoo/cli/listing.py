@@ -73,7 +73,9 @@ def info(target: str, depth: int, settings: tuple[str, ...], as_json: bool) -> N
 
 
 def show_model(about: Mapping[str, Any]) -> None:
-    console.result(f"{about['name']} ({about['plugin']} {about['version']})", bold=True)
+    console.result(
+        f"{about['name']} ({about['plugin']}{about['version'] and ' '}{about['version']})", bold=True
+    )
     console.result(f"  {about['summary']}")
     _section("Data", [(source["name"], source["summary"]) for source in about["data_sources"]])
     _section("Recipes (--recipe NAME)", _recipe_rows(about["recipes"]))

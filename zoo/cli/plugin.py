@@ -4,7 +4,13 @@ import click
 
 from zoo.cli import console, flags
 
-_TITLES = {"models": "models", "data": "data sources", "losses": "losses", "hooks": "hooks"}
+_TITLES = {
+    "models": "models",
+    "data": "data sources",
+    "losses": "losses",
+    "hooks": "hooks",
+    "bases": "base classes",
+}
 
 
 class _Lazy(click.Group):

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from zoo.cli import console
-from zoo.scaffold.writing import TEMPLATES, NewPlugin, new_plugin
+from zoo.scaffold.writing import TEMPLATES, NewPlugin, missing_base, new_plugin
 
 
 @click.command()
@@ -22,6 +22,11 @@ def new(name: str, out: Path | None, template: str) -> None:
     # To pip, a bare word is a package on PyPI.
     folder = shlex.quote(os.path.join(os.curdir, plugin.folder))
     console.result(f"Wrote the package {plugin.package} to {plugin.folder}. Next:")
-    for command in (f"pip install -e {folder}", f"zoo train {name}", f"zoo plugin check {name}"):
+    for command in (
+        *missing_base(template),
+        f"pip install -e {folder}",
+        f"zoo train {name}",
+        f"zoo plugin check {name}",
+    ):
         console.result(f"  {command}")
     console.result(f"The network is in {plugin.folder / plugin.module / 'model.py'}.")

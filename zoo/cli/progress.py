@@ -21,7 +21,7 @@ _EMA = "ema_"
 
 
 class Display(Tracker):
-    """Shows the rate, the time left, the losses, the share of time spent waiting for data, and scores."""
+    """Shows the pace, the share of time spent waiting for data, the learning rate, losses and scores."""
 
     def __init__(self) -> None:
         self._bar: Bar | None = None  # made at the start, in the process that shows it
@@ -75,7 +75,9 @@ class Display(Tracker):
         # By the clock, so that validation and saving count too.
         each = (now - first_time) / (latest.step - first_step) if latest.step > first_step else latest.seconds
         left = duration(each * max(self._total - latest.step, 0))
-        return f"epoch {latest.epoch + 1}  {rate:,.1f} samples/s  data wait {waiting:.0%}  ETA {left}"
+        lr = "/".join(dict.fromkeys(f"{each:.3g}" for each in latest.rates.values()))
+        pace = f"epoch {latest.epoch + 1}  {rate:,.1f} samples/s  data wait {waiting:.0%}  ETA {left}"
+        return f"{pace}  lr {lr}" if lr else pace
 
     def _losses(self) -> str:
         """Each term's mean over the last steps that had it: a GAN may skip an update."""
@@ -92,14 +94,18 @@ class Display(Tracker):
 def counter(label: str) -> Iterator[Callable[[int, int], None]]:
     """A function of (done, total) that shows how far a long pass is."""
     bar, last_line = _start_bar(label, 0, 0), time.monotonic()
+    first: tuple[int, float] | None = None  # what comes before it is start-up
 
     def show(done: int, total: int) -> None:
-        nonlocal last_line
+        nonlocal last_line, first
+        now = time.monotonic()
+        first = first or (done, now)
+        pace = f"  {(done - first[0]) / (now - first[1]):,.1f} samples/s" if now > first[1] else ""
         if bar:
-            bar.update(done, total=total)
-        elif time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
-            last_line = time.monotonic()
-            console.message(f"{label} {done:,}/{total:,}")
+            bar.update(done, *([pace.strip()] if pace else []), total=total)
+        elif now - last_line >= SECONDS_BETWEEN_LINES:
+            last_line = now
+            console.message(f"{label} {done:,}/{total:,}{pace}")
 
     try:
         yield show

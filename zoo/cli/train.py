@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 import zoo
+from zoo.catalog.model_files import names_file
 from zoo.cli import completion, console, flags, listing
 from zoo.cli.progress import Display, duration
 
@@ -59,7 +60,7 @@ _shared = flags.together(
 @flags.load()
 @_shared
 def train(**arguments: Any) -> None:
-    """Train a model.
+    """Train a model, given by name or as FILE.py:NAME.
 
     `zoo train MODEL --help` adds the model's recipes and options.
     """
@@ -82,6 +83,9 @@ def finetune(**arguments: Any) -> None:
 
 @click.command()
 @click.argument("run", type=click.Path(path_type=Path))
+@click.option("--from", "checkpoint", metavar="STEP|best", help="Go on from this checkpoint, in a new run.")
+@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The folder of that new run.")
+@click.option("--model", metavar="FILE.py:NAME", help="The run's model, if it is in a file.")
 @flags.length
 @click.option("--lr", type=float, metavar="RATE", help="Another peak learning rate, for a run that diverged.")
 @flags.data("Where the run's data is now, if it has moved. Repeatable.")
@@ -98,16 +102,18 @@ def resume(**arguments: Any) -> None:
 def _follow(start: Callable[..., "zoo.Run"], **arguments: Any) -> None:
     with closing(Display()) as display:
         run = start(trackers=[display], **arguments)
-    _show_ending(run)
+    _show_ending(run, arguments["model"])
 
 
-def _show_ending(run: "zoo.Run") -> None:
+def _show_ending(run: "zoo.Run", model: str | None) -> None:
     from zoo.inspection.describe import takes_files
 
     folder = run.folder.absolute()
     if folder.is_relative_to(Path.cwd()):
         folder = folder.relative_to(Path.cwd())
     word = shlex.quote(f"./{folder}" if str(folder).startswith("-") else str(folder))
+    if model and names_file(model):
+        word = f"{shlex.quote(model)} --load {word}"
     ending = f"{console.counted(run.step, 'step')} in {duration(run.summary['seconds'])}"
     early = ", when the score stopped improving" if run.summary.get("stopped_early") else ""
     console.heading(f"Finished {run.summary['model']} after {ending}{early}")

@@ -15,7 +15,7 @@ from zoo.base import extras
 from zoo.compression.dry_run import DryRun, first_line
 from zoo.compression.errors import CannotPrune
 from zoo.models.widths import blocks_of, is_depthwise, sides
-from zoo_trainer.contract.task import Task
+from zoo_trainer.contract.task import Task, heads_of
 from zoo_trainer.errors import ZooError
 from zoo_trainer.layers import CONVOLUTIONS
 
@@ -119,7 +119,7 @@ class _Follower:
     def __init__(self, task: Task, graph: Any, kinds: Any) -> None:
         self._task, self._graph, self._output = task, graph, kinds.OUTPUT
         self._layers = set(task.modules())
-        self._heads = _modules_under(task, list(task.heads))
+        self._heads = _modules_under(task, list(heads_of(task)))
         self._aside = _modules_under(task, task.training_only)
         self._uses = Counter(id(p) for layer in self._layers for p in layer.parameters(recurse=False))
 

@@ -9,6 +9,7 @@ from zoo.compression.teacher import checksum, load_teacher
 from zoo.config.resolving import Resolved
 from zoo.contract.data_source import DataSource
 from zoo.datasets.assembly import Assembly
+from zoo.models.widths import Widths, apply_widths
 from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import ZooError
 from zoo_trainer.hardware.devices import Placement
@@ -22,8 +23,9 @@ def prepare(
     assembly: Assembly,
     placement: Placement,
     first_teacher: str | None,
+    narrowed: Widths,
 ) -> tuple[str, ExtraTerms | None]:
-    """The teacher's checksum and its loss term. `first_teacher` is the checksum in a run that goes on."""
+    """The teacher's checksum and its loss term. A run that goes on gives its `first_teacher` and widths."""
     options = resolved.options
     teacher = load_teacher(resolved, sources, assembly, placement) if options.teacher else None
     mark = checksum(teacher) if teacher else ""
@@ -32,6 +34,7 @@ def prepare(
             "The teacher is not the one that this run began with, so it cannot go on exactly. Name that "
             "one with --set teacher=PATH, or start a new run from these weights."
         )
+    apply_widths(task, narrowed, "The run")  # only now: the teacher may be a copy of the user's own object
     share = options.prune if first_teacher is None else 0
     if not (teacher or share):
         return mark, None

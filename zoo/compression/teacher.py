@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from zoo.catalog import discovery
+from zoo.catalog.unpackaged import same_model
 from zoo.compression.dry_run import DryRun, first_line
 from zoo.compression.errors import CannotTeach
 from zoo.config.resolving import Resolved
@@ -59,10 +61,8 @@ def _find_teacher(student: Resolved) -> Trained:
     source = student.options.teacher
     try:
         # A model from Python has no entry point that its file's name for it would lead to.
-        if (
-            not isinstance(student.record.target, str)
-            and weight_sources.fetch_weights(source).model == student.name
-        ):
+        has_entry = discovery.entry_of(student.record)
+        if not has_entry and same_model(weight_sources.fetch_weights(source).model, student.name):
             return with_own_task(find_trained(student.record, (), {"load": [source]}))
         return find_trained(source, (), {})
     except ZooError as error:

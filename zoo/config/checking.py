@@ -49,7 +49,7 @@ class Checker:
             return field
         near = suggest(key, option_fields(self._record))
         where = f"`zoo info {self._name}` lists them."
-        if self._name.startswith(PREFIX):
+        if self._name.startswith(PREFIX) and not self._record.data:
             where = "For options of its own, annotate `options` in its `__init__` with their class."
         raise ZooError(f"{origin}{self._name} has no option '{key}'.{near} {where}")
 

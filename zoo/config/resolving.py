@@ -10,19 +10,22 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from zoo.catalog import discovery
-from zoo.catalog.unpackaged import record_for
+from zoo.catalog.model_files import NotImported, names_file
+from zoo.catalog.unpackaged import same_model
 from zoo.config.arguments import Arguments
 from zoo.config.checking import Checker, data_records, fields_of, merge
 from zoo.contract.options import Options
 from zoo.contract.records import API_VERSION, Data, Model
 from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, suggest
+from zoo_trainer.options import parse_device
 from zoo_trainer.storage.files import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from zoo_trainer.contract.task import Task
 
-_LOADING = ("load", "load_key", "trust_pickle")
+# The options that are needed before the model is known.
+_LOADING = ("load", "load_key", "trust_pickle", "data", "data_source")
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,8 @@ class Resolved:
         return json.loads(json.dumps(msgspec.to_builtins(values)))
 
     def config_file(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, "model": self.name, **self.plain_values()}
+        model = getattr(self.record, "reference", "") or self.name
+        return {"format_version": FORMAT_VERSION, "model": model, **self.plain_values()}
 
     def _struct(self, kind: Any) -> Any:
         try:
@@ -91,7 +95,10 @@ class Layers:
         own = fields_of(record.options).keys() - fields_of(Options).keys()
         inherited: dict[str, Any] = {}
         for source in weights:
-            keys = {*record.inherits, *(own if source.model in ("", self.name) else ())}
+            keys = {
+                *record.inherits,
+                *(own if not source.model or same_model(source.model, self.name) else ()),
+            }
             taken = self._checker.layer(
                 {k: v for k, v in source.options.items() if k in keys}, f"{source.name}: "
             )
@@ -143,6 +150,8 @@ class Layers:
         if "batch_size" in self.given:
             values["batch_budget"] = 0
         _apply(values, self.given)
+        if "," in self.given.get("device", ""):
+            values["devices"] = _listed_devices(self.given)
         resolved = Resolved(self.name, self.record, values, self.given)
         self._check_names({"losses": resolved.options.losses, "data_source": resolved.options.data_source})
         return resolved
@@ -195,17 +204,25 @@ def loading_options(arguments: Arguments) -> Options:
     return Options(**checker.layer(written, f"{arguments.config_file}: ") | checker.flags(settings, typed))
 
 
+def _listed_devices(given: Mapping[str, Any]) -> int:
+    count = len(parse_device(given["device"])[1])
+    if given.get("devices", count) != count:
+        raise ZooError(f"--device {given['device']} lists {count} devices. Leave --devices out.")
+    return count
+
+
 def _apply(values: dict[str, Any], layer: Mapping[str, Any]) -> None:
     if "epochs" in layer:
         values["steps"] = 0
     merge(values, layer)
 
 
-def _find(model: Any) -> tuple[str, Model, dict[str, Any]]:
+def _find(model: str | Model) -> tuple[str, Model, dict[str, Any]]:
     """The name to store, the record, and the option that a family's member sets."""
     if not isinstance(model, str):
-        record = model if isinstance(model, Model) else record_for(model)
-        return record.name, record, {}
+        return model.name, model, {}
+    if names_file(model):  # one that the user gave is a record by now
+        raise NotImported(model, "A stored model's name")
     record = discovery.find_model(model)
     member = model.partition("/")[2]
     if record.family and not member:

@@ -19,13 +19,15 @@ _OPTIONS = {
     Scope("rescue"): "lr lr_batch clip_norm",
     Scope("free"): """
         accumulate eval_batch_size max_bad_share fused channels_last autotune compile rank_timeout
+        activation_checkpointing log_sample_losses
         log_every profile val_every sample_every save_every save_minutes keep_checkpoints""",
     Scope("free", inherited=False): "device devices workers precision hooks",
     Scope("free", inherited=False, private=True): "data",
     Scope("free", private=True): "teacher",
     Scope(inherited=False, private=True): "load",
     Scope(inherited=False): """
-        data_source data_weights load_key load_rename load_include load_exclude load_strict trust_pickle""",
+        data_source data_weights load_key load_rename load_include load_exclude load_strict trust_pickle
+        load_optimizer lora_rank lora_alpha lora_targets""",
 }
 SCOPES = {option: scope for scope, options in _OPTIONS.items() for option in options.split()}
 

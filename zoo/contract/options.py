@@ -21,11 +21,18 @@ class Options(TrainerOptions, frozen=True):
     load_include: Annotated[list[str], about("Globs of the only tensors to load.")] = []
     load_exclude: Annotated[list[str], about("Globs of tensors not to load.")] = []
     load_strict: Annotated[bool, about("Stop when the weights do not fit.")] = True
+    load_optimizer: Annotated[bool, about("Take the optimizers' state too, from the loaded run.")] = False
     trust_pickle: Annotated[bool, about("Unpickle foreign files in full, which can run code.")] = False
     pretrained: Annotated[bool, about("Start backbones and helpers from published weights.")] = True
 
     prune: Annotated[float, about("Share of the channels to remove, after loading.", ge=0, lt=1)] = 0
     teacher: Annotated[str, about("Trained weights whose outputs the model learns from too.")] = ""
+
+    lora_rank: Annotated[
+        int, about("Train only the heads and LoRA adapters of this rank; 0 is off.", ge=0)
+    ] = 0
+    lora_alpha: Annotated[float, about("Adapters count alpha / rank; 0 is twice the rank.", ge=0)] = 0
+    lora_targets: Annotated[list[str], about("Globs of the layers to adapt; empty is all that suit.")] = []
 
     losses: Annotated[dict[str, str | dict[str, Any]], about("Registered losses to swap in.")] = {}
     hooks: Annotated[

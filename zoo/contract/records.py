@@ -1,7 +1,7 @@
 """What an entry point names. Records import no torch, so help, listings and option errors are instant."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
 from zoo.contract.options import DataOptions, Options
@@ -36,6 +36,23 @@ class Model(Record):
     family: str = ""
     # "module:function" that returns a model's name for foreign `Weights`, or "".
     identify: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Base(Model):
+    """An entry of `zoo.bases`: a task's base class, with the options and recipes that suit any net."""
+
+    # Where a bare module's data fits several tasks, the highest wins. With 0 it must be asked for.
+    priority: int = 0
+
+    def model(self, name: str, summary: str, target: Any, *, api: int, **changes: Any) -> Model:
+        """The record of a subclass. Tables in `changes`, such as `defaults`, are laid over the base's."""
+        own = {each.name: getattr(self, each.name) for each in fields(Model)}
+        merged: dict[str, Any] = {
+            key: {**own[key], **new} for key, new in changes.items() if isinstance(own.get(key), Mapping)
+        }
+        named: dict[str, Any] = {"name": name, "summary": summary, "target": target, "api": api}
+        return Model(**own | changes | merged | named)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -60,7 +60,7 @@ def _open(record: Data, path: Path, resolved: Resolved) -> DataSource:
     return source
 
 
-def _recognise(place: str, records: list[Data], resolved: Resolved) -> tuple[Data, Path]:
+def _found(place: str, records: list[Data]) -> tuple[Data | None, Path]:
     if place == "-" or place.startswith("pipe:") or Path(place).is_fifo():
         from zoo.shards import refuse_stream  # imports numpy, which an option error should not wait for
 
@@ -71,12 +71,22 @@ def _recognise(place: str, records: list[Data], resolved: Resolved) -> tuple[Dat
     if record is None and path.is_file() and downloads.is_archive(path):
         path = downloads.locate(path)
         record = _first_to_recognise(path, ranked, records[0])
+    return record, path
+
+
+def _recognise(place: str, records: list[Data], resolved: Resolved) -> tuple[Data, Path]:
+    record, path = _found(place, records)
     if record is None and resolved.options.data_source != "auto":
         record = records[0]  # the user knows best, and the source's own error will say more
     if record is None:
         layouts = "".join(f"\n  {record.name}: {record.summary}" for record in records)
         raise ZooError(f"{place} is in none of the layouts that {resolved.name} reads:{layouts}")
     return record, path
+
+
+def recognises(place: str, records: list[Data]) -> bool:
+    """Whether any of these sources reads what is at `place`."""
+    return _found(place, records)[0] is not None
 
 
 def _first_to_recognise(path: Path, records: list[Data], default: Data) -> Data | None:

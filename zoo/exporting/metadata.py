@@ -33,6 +33,7 @@ def describe_model(trained: Trained, task: Task) -> dict[str, Any]:
         },
         "versions": stored.get("versions", {}) | {name: version(name) for name in ("torch", "zoo-core")},
         "graph": {},
+        **({"base": base} if (base := getattr(trained.resolved.record, "base", "")) else {}),
     }
 
 

@@ -112,7 +112,8 @@ def _write_freest(trained: Trained, task: Task, format: str, path: Path) -> dict
             graph, why_fixed = replace(graph, axes={}), cause_of(error)
     if why_fixed:
         shapes = " and ".join(str(each["shape"]) for each in result["inputs"].values())
-        log.warning(f"Only the batch size is free: the file takes {shapes}. With more free: {why_fixed}.")
+        free = "No size" if graph.unbatched else "Only the batch size"
+        log.warning(f"{free} is free: the file takes {shapes}. With more free: {why_fixed}.")
     return result
 
 

@@ -1,5 +1,6 @@
 """ONNX files: writing them, reading what they say, and running them."""
 
+import io
 import json
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -30,22 +31,8 @@ def write(
     from onnxscript import ir
 
     from zoo.graphs.sizes import dimension_name, free_axes
-    from zoo.graphs.tracing import trace
 
-    program = torch.onnx.export(
-        trace(module, graph, inputs),
-        dynamo=True,
-        input_names=list(graph.inputs),
-        output_names=list(graph.outputs),
-        opset_version=OPSET,
-        custom_translation_table={operator.le: _at_most},
-        optimize=False,
-        verbose=False,
-    )
-    assert program is not None
-    with suppress(Exception):  # it fails on a split of a free dimension, and the graph is right without it
-        program.optimize()
-    model = program.model
+    model = (_scripted if graph.unbatched else _exported)(module, graph, inputs)
     names: dict[str, str] = {}
     for value, axes in zip(model.graph.inputs, free_axes(graph).values(), strict=True):
         assert value.shape is not None
@@ -64,7 +51,48 @@ def write(
     model.metadata_props.update(
         {key: value if key in _WORDS else json.dumps(value) for key, value in metadata.items()}
     )
-    program.save(path)
+    torch.onnx.ONNXProgram(model, None).save(path)
+
+
+def _exported(module: "nn.Module", graph: "Graph", inputs: Sequence["Tensor"]) -> Any:
+    import torch
+
+    from zoo.graphs.tracing import trace
+
+    program = torch.onnx.export(
+        trace(module, graph, inputs),
+        dynamo=True,
+        input_names=list(graph.inputs),
+        output_names=list(graph.outputs),
+        opset_version=OPSET,
+        custom_translation_table={operator.le: _at_most},
+        optimize=False,
+        verbose=False,
+    )
+    assert program is not None
+    with suppress(Exception):  # it fails on a split of a free dimension, and the graph is right without it
+        program.optimize()
+    return program.model
+
+
+def _scripted(module: "nn.Module", graph: "Graph", inputs: Sequence["Tensor"]) -> Any:
+    import onnx
+    import torch
+    from onnxscript import ir
+
+    free = {name: {dim: axis.name for dim, axis in axes.items()} for name, axes in graph.axes.items()}
+    file: Any = io.BytesIO()
+    torch.onnx.export(
+        module,
+        tuple(inputs),
+        file,
+        dynamo=False,
+        input_names=list(graph.inputs),
+        output_names=list(graph.outputs),
+        dynamic_axes=free | {name: {0: "rows"} for name in graph.outputs},
+        opset_version=OPSET,
+    )
+    return ir.from_proto(onnx.load_from_string(file.getvalue()))
 
 
 def _at_most(size: Any, bound: Any) -> Any:
@@ -120,7 +148,7 @@ def read_description(path: Path, name: str) -> Weights:
     check_version(limits.parse_json(entries.get("format_version", "0"), name), path)
     said = {
         key: limits.parse_json(entries[key], f"{name}, entry '{key}'")
-        for key in ("options", "facts", "graph", "versions", "split", "buffers")
+        for key in ("options", "facts", "graph", "versions", "split", "buffers", "base")
         if key in entries
     }
     tables = [said.get(key) for key in ("options", "facts", "graph", "versions")]

@@ -15,7 +15,7 @@ _LONGEST_STEP = 24
 def free_axes(graph: Graph) -> dict[str, dict[int, Axis]]:
     """For every input, its free dimensions with the batch among them."""
     return {
-        name: ({0: BATCH} if example.ndim else {})
+        name: ({0: BATCH} if example.ndim and not graph.unbatched else {})
         | {dim % example.ndim: axis for dim, axis in graph.axes.get(name, {}).items()}
         for name, example in graph.inputs.items()
     }

@@ -2,8 +2,9 @@
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from zoo.catalog import discovery
@@ -109,13 +110,18 @@ def evaluate(
     split: str | None = None,
     out: Place | None = None,
     settings: Sequence[str] = (),
+    progress: Callable[[int, int], None] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Score the validation split of `data`, by default the run's own. Metrics may write files to `out`."""
+    """Score the validation split of `data`, by default the run's own. Metrics may write files to `out`.
+
+    `progress` is told (samples done, samples).
+    """
     datasets, options = take_data(data, options)
     trained = find_trained(target, settings, options)
 
     from zoo.inference.evaluation import score_trained
 
     work = functools.partial(score_trained, trained, datasets, split, None if out is None else Path(out))
-    return launcher.on_devices(work, trained.resolved.options)
+    listener: Any = SimpleNamespace(on_progress=progress)  # as a tracker, it hears from other processes too
+    return launcher.on_devices(work, trained.resolved.options, [listener])

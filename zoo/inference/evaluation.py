@@ -1,6 +1,8 @@
 """`zoo eval`: choosing the samples that a model has not trained on, and scoring them."""
 
+import functools
 import logging
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from zoo.datasets.views import join, subset
 from zoo.models.trained import Trained
 from zoo_trainer.batching.bad_samples import BadSamples
 from zoo_trainer.batching.batches import Prepared
-from zoo_trainer.contract.events import Tracker
+from zoo_trainer.contract.events import Tracker, TrackerGroup
 from zoo_trainer.contract.split import Split
 from zoo_trainer.contract.task import Facts
 from zoo_trainer.errors import ZooError, listing, suggest
@@ -51,7 +53,11 @@ def score_trained(
         split = join([split for _, split in choices])
         announce(sources, {f"to score ({name})": split}, facts)
         bad = BadSamples("scored", len(split.samples), options.max_bad_share)
-        scores = score(task, Prepared(split, task.transform(training=False)), placement, bad, out)
+        data, started = Prepared(split, task.transform(training=False)), time.perf_counter()
+        progress = functools.partial(TrackerGroup(trackers).notify, "on_progress")
+        scores = score(task, data, placement, bad, out, progress)
+        seconds = time.perf_counter() - started
+        log.info(f"Scored {scores.samples:,} in {seconds:.1f} s: {scores.samples / seconds:,.1f} samples/s.")
     return {"split": name, **vars(scores), "bad_samples": bad.causes}
 
 

@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from zoo.config.resolving import resolve
+from zoo.config.arguments import Arguments
+from zoo.config.resolving import Layers
+from zoo.models.naming import as_model
 
 Location = str | os.PathLike[str]
 
@@ -13,7 +15,7 @@ _ITEMS_PER_NOTE = 100
 
 
 def check_data(
-    model: str,
+    model: Any,
     data: Location | Sequence[Location],
     *,
     recipe: str | None = None,
@@ -31,9 +33,8 @@ def check_data(
     near_duplicates   the same for images that were only resized, recompressed or mirrored
     """
     places = [os.fspath(place) for place in ([data] if isinstance(data, str | os.PathLike) else data)]
-    resolved = resolve(
-        model, recipe=recipe, config=config, settings=settings, options=options | {"data": places}
-    )
+    arguments = Arguments(settings, options | {"data": places}, recipe, config)
+    resolved = Layers(as_model(model, arguments), arguments).resolve()
 
     # These import torch, which a mistake in the options should not wait for.
     from zoo.datasets import leaks, scanning

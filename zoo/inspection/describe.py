@@ -6,12 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec import inspect
 
 from zoo.catalog import discovery
+from zoo.catalog.model_files import names_file
+from zoo.config.arguments import Arguments
 from zoo.config.checking import data_records, option_fields
 from zoo.config.resolving import resolve
 from zoo.config.values import choices, type_name
@@ -110,7 +112,7 @@ def stated_info(target: str | os.PathLike[str], settings: Sequence[str]) -> dict
             resolve(about["model"], settings=settings)
         return about
     # A folder may have a model's name: `zoo plugin new okapi` makes one.
-    installed = any(entry.name == name for entry in discovery.entries("zoo.models"))
+    installed = names_file(name) or any(entry.name == name for entry in discovery.entries("zoo.models"))
     if os.path.exists(path) and not installed:
         return file_info(path, settings)
     nested = path.parent.name and os.path.isdir(path.parent)
@@ -122,11 +124,18 @@ def stated_info(target: str | os.PathLike[str], settings: Sequence[str]) -> dict
 
 
 def model_info(name: str, *, settings: Sequence[str] = (), finetune: bool = False) -> dict[str, Any]:
-    entry = discovery.find_entry("zoo.models", name)
-    record: Model = entry.record
+    model: Any = name
+    if names_file(name):
+        from zoo.models.naming import as_model
+
+        record = model = cast(Model, as_model(name, Arguments(settings)))
+        package, version = "a file", ""
+    else:
+        entry = discovery.find_entry("zoo.models", name)
+        record, package, version = entry.record, entry.package, entry.version
     # A family's own name stands for no member, so any will do to resolve the rest.
     bare = bool(record.family) and "/" not in name
-    values = resolve(f"{name}/NAME" if bare else name, settings=settings, finetune=finetune).values
+    values = resolve(f"{name}/NAME" if bare else model, settings=settings, finetune=finetune).values
     own = set(record.options.__struct_fields__)
     options = [
         _option(
@@ -137,8 +146,8 @@ def model_info(name: str, *, settings: Sequence[str] = (), finetune: bool = Fals
     return {
         "kind": "model",
         "name": f"{name}/NAME" if bare else name,
-        "plugin": entry.package,
-        "version": entry.version,
+        "plugin": package,
+        "version": version,
         "summary": record.summary,
         "data_sources": [{"name": data.name, "summary": data.summary} for data in data_records(record)],
         "recipes": {recipe: dict(changes) for recipe, changes in record.recipes.items()},
@@ -149,6 +158,8 @@ def model_info(name: str, *, settings: Sequence[str] = (), finetune: bool = Fals
 
 def takes_files(model: str) -> bool:
     """Whether the model's own data source predicts on files, and not on text alone. This imports it."""
+    if names_file(model):
+        return True
     record = discovery.find_model(model)
     return not record.data or bool(
         discovery.import_target(discovery.find_data(record.data, beside=record)).suffixes

@@ -15,6 +15,7 @@ from zoo.contract.inputs import files_in
 from zoo.inspection.layers import first_tensor, hooked
 from zoo.inspection.probe import Probe, Survey
 from zoo.inspection.views import deepest_layer
+from zoo_trainer.contract.task import heads_of
 from zoo_trainer.errors import SampleError, ZooError
 from zoo_trainer.layers import BATCH_NORMS, CONVOLUTIONS, INSTANCE_NORMS
 from zoo_trainer.storage.files import is_ours, read_metadata, save_tensors, write_errors
@@ -146,7 +147,7 @@ class _Embedder:
 
 def _head(probe: Probe, survey: Survey) -> str | None:
     """The layer that turns a whole input into class scores, not one that judges regions or pixels."""
-    declared = [probe.task.get_submodule(name) for name in probe.task.heads]
+    declared = [probe.task.get_submodule(name) for name in heads_of(probe.task)]
     linear = [name for name in survey.shapes if isinstance(probe.layers[name], nn.Linear)]
     heads = [name for name in survey.shapes if any(probe.layers[name] is head for head in declared)]
     for name in heads if declared else linear[-1:]:

@@ -8,6 +8,7 @@ from typing import Any
 from torch import nn
 
 from zoo.catalog import discovery
+from zoo.config.arguments import Arguments
 from zoo.config.checking import data_records
 from zoo.config.resolving import Resolved, resolve
 from zoo.datasets.assembly import assemble
@@ -15,6 +16,7 @@ from zoo.datasets.opening import open_sources
 from zoo.inspection.cost import Cost, count_cost
 from zoo.inspection.layers import layers_of
 from zoo.models.building import build_task
+from zoo.models.naming import as_model
 from zoo.models.trained import Trained, find_trained
 from zoo_trainer.contract.task import Facts, Task
 from zoo_trainer.errors import ZooError
@@ -54,7 +56,7 @@ def _trained(path: str, settings: Sequence[str]) -> tuple[Task, Trained]:
 
 
 def _untrained(name: str, settings: Sequence[str]) -> tuple[Task, Trained]:
-    resolved = resolve(name, settings=settings).changed({"pretrained": False})
+    resolved = resolve(as_model(name, Arguments(settings)), settings=settings).changed({"pretrained": False})
     return build_task(resolved, _facts(resolved), training=False).eval(), Trained(resolved, [])
 
 

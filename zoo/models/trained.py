@@ -11,15 +11,19 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from zoo.catalog import discovery
-from zoo.catalog.unpackaged import PREFIX
+from zoo.catalog.model_files import names_file
+from zoo.catalog.unpackaged import PREFIX, is_unpackaged, same_model
 from zoo.config.arguments import Arguments
+from zoo.config.checking import option_fields
 from zoo.config.resolving import Layers, Resolved, loading_options
 from zoo.config.scopes import scope_of
+from zoo.contract.records import Model
+from zoo.models.naming import as_model, without_net
 from zoo.models.weight_sources import Loads, fetch_all, for_whole_model, identified, interpreted
 from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.storage.files import is_ours, read_metadata
-from zoo_trainer.storage.run_folder import RunFolder
+from zoo_trainer.storage.run_folder import RunFolder, checkpoint_at
 
 if TYPE_CHECKING:
     from zoo_trainer.contract.graph import Graph
@@ -109,32 +113,46 @@ def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any
     """`target` is a source of weights, or a model whose weights are in the option `load`."""
     arguments = Arguments(settings, options)
     loading, model = loading_options(arguments), target
-    if isinstance(target, str | os.PathLike) and _names_weights(os.fspath(target), bool(loading.load)):
+    is_name = isinstance(target, str | os.PathLike) and not names_file(target)
+    if is_name and _names_weights(os.fspath(target), bool(loading.load)):
         loading = msgspec.structs.replace(loading, load=[os.fspath(target), *loading.load])
         # Where the model is known this early, a mistyped option need not wait for torch.
         model = _model_in_header(Path(target)) if settings or any(options.values()) else None
-    layers = None if model is None else Layers(model, arguments)
-    if layers and not loading.load:
-        raise ZooError(
-            f"{layers.name} has no weights yet. Give a run folder in its place, or add --load SRC."
-        )
+    layers = Layers(model, arguments) if is_name and model else None
+    if not loading.load:
+        if layers:
+            raise ZooError(
+                f"{layers.name} has no weights yet. Give a run folder in its place, or add --load SRC."
+            )
+        raise ZooError(f"{model if names_file(model) else 'The model'} has no weights yet. Add --load RUN.")
 
     graph = _exported_graph(loading.load)
     loads = [("", graph)] if graph else fetch_all(loading)
-    layers = layers or Layers(identified(loads), arguments)
-    if graph and graph.model != layers.name:
+    layers = layers or Layers(_model_for(loads, model, arguments, graph), arguments)
+    if graph and not same_model(graph.model, layers.name):
         raise ZooError(
             f"{graph.name} is an export of {graph.model}, not of {layers.name}. Name the file alone."
         )
     loads = loads if graph else interpreted(layers.record, loads)
     whole = for_whole_model(loads)
-    if whole and whole[-1].model == layers.name:
+    if whole and same_model(whole[-1].model, layers.name):
         stored = {key: value for key, value in whole[-1].options.items() if scope_of(key).inherited}
+        if graph and model is None and is_unpackaged(graph.model):  # the others shaped only its net
+            stored = {key: value for key, value in stored.items() if key in option_fields(layers.record)}
         resolved = layers.restore(stored | {"losses": _installed(stored.get("losses", {}))}, whole[-1].name)
     else:
         resolved = layers.resolve(whole)
     run = _run_of(whole[-1]) if whole and whole[-1].model else None
     return Trained(resolved, loads, run, Path(graph.name).expanduser() if graph else None)
+
+
+def _model_for(loads: Loads, given: Any, arguments: Arguments, graph: Weights | None) -> str | Model:
+    if given is not None:
+        ours = [weights for weights in for_whole_model(loads) if weights.model]
+        return as_model(given, arguments, ours[-1].config.get("data_source", "") if ours else "")
+    if graph and is_unpackaged(graph.model) and (base := graph.config.get("base")):
+        return without_net(graph.model, str(base))
+    return identified(loads)
 
 
 def _exported_graph(entries: Sequence[str]) -> Weights | None:
@@ -158,7 +176,7 @@ def _exported_graph(entries: Sequence[str]) -> Weights | None:
 
 def _run_of(weights: Weights) -> RunFolder | None:
     path = Path(weights.name).expanduser()
-    run = RunFolder(path.parent if path.is_file() else path)
+    run = place[0] if (place := checkpoint_at(path)) else RunFolder(path.parent if path.is_file() else path)
     if path.is_file() and path not in (run.model, run.last):  # an export belongs to the run that it lies in
         own = read_metadata(run.model) if is_ours(run.model) else {}
         if "graph" not in weights.config or not own or own.get("split") != weights.config.get("split"):
@@ -192,4 +210,4 @@ def _is_registered(name: str) -> bool:
 def _model_in_header(path: Path) -> str | None:
     file = RunFolder(path).model if path.is_dir() else path
     name = read_metadata(file).get("model", PREFIX) if file.is_file() and is_ours(file) else PREFIX
-    return None if name.startswith(PREFIX) else name
+    return None if is_unpackaged(name) else name

@@ -8,13 +8,16 @@ from typing import Any
 
 from zoo import downloads, limits
 from zoo.catalog import discovery
+from zoo.catalog.model_files import NotImported, names_file
 from zoo.catalog.unpackaged import PREFIX
+from zoo.config.arguments import read_config
 from zoo.contract.options import Options
 from zoo.contract.records import Model
 from zoo.models import hub
 from zoo.registry import index as registry
 from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing, suggest
+from zoo_trainer.storage.run_folder import RunFolder, checkpoint_at
 
 log = logging.getLogger("zoo")
 
@@ -60,6 +63,8 @@ def fetch_weights(source: str | Path, *, key: str = "", trust_pickle: bool = Fal
 
     name = str(source)
     path = _locate(name)
+    if place := checkpoint_at(path):
+        return _with_metadata(name, *_read_checkpoint(*place))
     if path.is_dir() and (ours := [path / file for file in (_BEST, _LAST) if _is_ours(path / file)]):
         files = ours
     elif _is_ours(path):
@@ -71,6 +76,24 @@ def fetch_weights(source: str | Path, *, key: str = "", trust_pickle: bool = Fal
     tensors, metadata = read_tensors(files[0])
     for last in files[1:]:  # it alone has the parts that only training needs
         tensors |= {name: tensor for name, tensor in read_tensors(last)[0].items() if name not in tensors}
+    return _with_metadata(name, tensors, metadata)
+
+
+def _read_checkpoint(run: RunFolder, step: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its live weights, with what the run's model file says of them."""
+    import torch
+
+    from zoo_trainer.storage.checkpoints import Checkpoints
+    from zoo_trainer.storage.files import read_metadata
+
+    metadata, checkpoints = read_metadata(run.model), Checkpoints(run.checkpoints)
+    if metadata.get("options", {}).get("lora_rank"):
+        raise ZooError(f"The checkpoints of {run.path} hold LoRA adapters. Load the run, or its {_LAST}.")
+    checkpoints.verify(step)
+    return checkpoints.read(step, torch.device("cpu"))["live"], metadata | {"step": step, "weights": "live"}
+
+
+def _with_metadata(name: str, tensors: dict[str, Any], metadata: dict[str, Any]) -> Weights:
     config = dict(metadata)
     return Weights(
         name, tensors, config.pop("model", ""), config.pop("options", {}), config.pop("facts", {}), config
@@ -172,6 +195,15 @@ def _require_plugin(model: str, weights: Weights) -> None:
         raise ZooError(f"{weights.name} needs {listing(packages)}, which trained it. {error}") from error
 
 
+def _full_reference(name: str, source: Path) -> str:
+    """A model file holds no path, but the config.toml of its run does."""
+    for folder in (source, *source.parents[:2]):
+        if (config := RunFolder(folder).config).is_file():
+            stored = read_config(config)[0]
+            return stored if os.path.basename(stored) == name else name
+    return name
+
+
 def identified(loads: Loads) -> str:
     for part, weights in loads:
         if not part and (name := identify(weights)):
@@ -179,6 +211,10 @@ def identified(loads: Loads) -> str:
                 raise ZooError(
                     f"{weights.name} holds a task that was trained from Python. Pass its class as the model: "
                     f"zoo.load({name.removeprefix(PREFIX)}, load={weights.name!r})."
+                )
+            if names_file(name):
+                raise NotImported(
+                    _full_reference(name, Path(weights.name).expanduser()), weights.name, weights.name
                 )
             _require_plugin(name, weights)
             return name

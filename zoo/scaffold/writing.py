@@ -1,6 +1,7 @@
 """A new plugin's files, from a template."""
 
 import importlib.util
+import keyword
 import re
 import shutil
 import sys
@@ -12,7 +13,20 @@ from zoo.catalog import discovery
 from zoo.registry import index as registry
 from zoo_trainer.errors import ZooError, suggest
 
-TEMPLATES = ("supervised", "gan")
+# The templates that bring only a net, each with the package and the module of its base class.
+NETS = {
+    "classifier": ("zoo-core", "zoo_classification"),
+    "detector": ("zoo-plugin-detection", "zoo_detection"),
+    "segmenter": ("zoo-plugin-segmentation", "zoo_segmentation"),
+}
+TEMPLATES = ("supervised", "gan", *NETS)
+_OWN_DATA_AND_LOSS = """
+[project.entry-points."zoo.data"]
+"$name-data" = "$module:DATA"
+
+[project.entry-points."zoo.losses"]
+"$name-loss" = "$module:LOSS"
+"""
 _FOLDER = Path(__file__).with_name("templates")
 _LONGEST_NAME = 64
 
@@ -37,7 +51,11 @@ class NewPlugin:
     @property
     def class_prefix(self) -> str:
         joined = "".join(word[0].upper() + word[1:] for word in self.words)
-        return joined if joined[0].isalpha() else f"Net{joined}"
+        return (
+            joined
+            if joined[0].isalpha() and not keyword.iskeyword(joined) and joined != "Tensor"
+            else f"Net{joined}"
+        )
 
 
 def new_plugin(name: str, *, out: str | Path | None = None, template: str = "supervised") -> Path:
@@ -59,6 +77,13 @@ def new_plugin(name: str, *, out: str | Path | None = None, template: str = "sup
             shutil.rmtree(plugin.folder, ignore_errors=True)
         raise ZooError(f"Cannot write to {plugin.folder}: {error.strerror}. Choose another --out.") from error
     return plugin.folder
+
+
+def missing_base(template: str) -> list[str]:
+    """The command that installs the template's base class, if it is absent. By name, pip would ask PyPI."""
+    package, module = NETS.get(template, ("", "zoo"))
+    absent = (known for known in registry.plugins() if known.name == package)
+    return [] if importlib.util.find_spec(module) else [registry.install_command(known) for known in absent]
 
 
 def _check_spelling(name: str) -> None:
@@ -102,9 +127,17 @@ def _render(plugin: NewPlugin, template: str) -> dict[Path, str]:
         "module": plugin.module,
         "Prefix": plugin.class_prefix,
     }
+    base_package, base_module = NETS.get(template, ("zoo-core", ""))
+    values |= {
+        "template": template,
+        "base_package": base_package,
+        "base_module": base_module,
+        "packages": ", ".join(f'"{name}>=0.1"' for name in dict.fromkeys(["zoo-core", base_package])),
+        "more_entry_points": "" if template in NETS else Template(_OWN_DATA_AND_LOSS).substitute(values),
+    }
     renamed = {"package": plugin.module, "gitignore": ".gitignore", "test.py": f"test_{plugin.module}.py"}
     files = {}
-    for root in (_FOLDER / "common", _FOLDER / template):
+    for root in (_FOLDER / part for part in ("common", *["net"] * (template in NETS), template)):
         for source in sorted(root.rglob("*.in")):
             parts = source.relative_to(root).with_suffix("").parts
             text = Template(source.read_text("utf-8")).substitute(values)

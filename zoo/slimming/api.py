@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from zoo.catalog import discovery
 from zoo.config.arguments import Arguments, read_config
 from zoo.config.resolving import Layers, Resolved, loading_options
 from zoo.datasets.opening import take_data
@@ -76,7 +77,9 @@ def slim(
     original = find_trained(target, (), loading | {key: options.get(key) for key in _MACHINE})
     if original.onnx:
         raise ZooError(f"{original.onnx} is an export. Slim the run or model file that it came from.")
-    model = original.resolved.name if isinstance(target, str | os.PathLike) else original.resolved.record
+    model = (
+        original.resolved.name if discovery.entry_of(original.resolved.record) else original.resolved.record
+    )
     asked = {**options, "load": None, "prune": prune, "teacher": teacher and os.fspath(teacher)}
     resolved = Layers(model, Arguments(settings, asked)).restore(
         _recovery_values(original), original.main.name

@@ -8,11 +8,12 @@ import tomli_w
 
 from zoo import limits
 from zoo.catalog import discovery
+from zoo.catalog.model_files import names_file
 from zoo.config.arguments import Arguments
 from zoo.config.checking import option_fields
 from zoo.config.resolving import Layers, resolve
 from zoo.testing.trial import Trial
-from zoo.testing.verdicts import Fault
+from zoo.testing.verdicts import Fault, NotApplicable
 from zoo_trainer.errors import listing
 
 # Runs in a fresh interpreter, and stops at the first import of torch to name the line that asked for it.
@@ -35,6 +36,9 @@ for reference in references:
 
 def check_record(trial: Trial) -> str:
     """Covers all of the package's records, since listings import them all."""
+    if names_file(trial.model):
+        _ = trial.task_class, trial.source_class
+        raise NotApplicable("a file has no entry points")
     package = discovery.find_entry("zoo.models", trial.model).package
     entries = [entry for group in discovery.GROUPS for entry in discovery.entries(group)]
     entries = [entry for entry in entries if entry.package == package]

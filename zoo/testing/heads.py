@@ -8,7 +8,7 @@ from zoo.models import weight_sources
 from zoo.models.building import build_task
 from zoo.testing.trial import Trial
 from zoo.testing.verdicts import Fault, NotApplicable
-from zoo_trainer.contract.task import Head
+from zoo_trainer.contract.task import heads_of
 from zoo_trainer.errors import listing
 from zoo_trainer.optimizing.ema import model_part
 from zoo_trainer.weights.matching import load_weights
@@ -19,7 +19,7 @@ _NEW_NAMES = ["§", "¶"]  # single characters, as an alphabet needs
 
 def check_head(trial: Trial) -> str:
     trained = trial.training.task
-    heads = {name: Head(head) if isinstance(head, str) else head for name, head in trained.heads.items()}
+    heads = heads_of(trained)
     modules = dict(trained.named_modules(remove_duplicate=False))
     for name, head in heads.items():
         if name not in modules and name not in trial.training.weights:
@@ -49,13 +49,13 @@ def check_head(trial: Trial) -> str:
     if not heads:
         raise NotApplicable("no layer depends on labels")
     for name, head in heads.items():
-        rows = head.repeats * (head.reserved + len(grown[head.vocabulary])) * head.width
+        rows = head.repeats * (head.reserved + len(grown[head.vocabulary]) + head.trailing) * head.width
         found = [len(new[key]) for key in resized if f"{key}.".startswith(f"{name}.")]
         if set(found) != {rows}:
             raise Fault(
                 f"For {len(grown[head.vocabulary])} {head.vocabulary}, the head '{name}' should have {rows} "
                 f"rows, but {f'has {listing(set(found))}' if found else 'keeps its size'}. Size it by the "
-                "facts, and describe its layout with zoo.Head(vocabulary, width, reserved, repeats)."
+                "facts, and describe its layout with the fields of a zoo.Head."
             )
     load_weights(task, weights)
     body = [name for name in new if name not in resized and new[name].is_floating_point()]

@@ -37,7 +37,7 @@ class Predictions:
 def _load(trial: Trial, file: Path) -> zoo.Predictor:
     options = trial.training.task.options
     # Built under another seed, or a random tensor that is not saved would come out the same.
-    predictor = zoo.load(file, device="cpu", seed=options.seed + 1)
+    predictor = zoo.load(**trial.target(file), device="cpu", seed=options.seed + 1)
     predictor.task.options = options
     return predictor
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from unittest import mock
 
 from zoo.catalog import discovery
+from zoo.catalog.model_files import names_file
 from zoo.testing.verdicts import Blocked, NotApplicable, explain
 from zoo_trainer.errors import ZooError
 
@@ -111,6 +112,8 @@ class Conformance:
 
 def models_of(name: str | None = None) -> list[str]:
     """The installed models that `name` means: a model, a plugin's package or, by default, all."""
+    if name and names_file(name):
+        return [name]
     entries = discovery.entries("zoo.models")
     names = [entry.name for entry in entries]
     if name is not None:

@@ -37,7 +37,7 @@ def check_ranks(trial: Trial) -> str:
     run = launcher.run_ranks(functools.partial(_train, trial.name, trial.sample, out, arguments), 2)[0]
     if not run.metrics:
         return "equal weights"
-    alone = zoo.evaluate(run.folder, device="cpu")["metrics"]
+    alone = zoo.evaluate(**trial.target(run.folder), device="cpu")["metrics"]
     if unequal := list(differences(alone, run.metrics, _ROUNDING)):
         scores = (f"{name} {alone.get(name)} against {run.metrics.get(name)}" for name in unequal)
         raise Fault(
@@ -47,8 +47,8 @@ def check_ranks(trial: Trial) -> str:
     return "equal weights and scores"
 
 
-def _train(model: str, sample: Any, out: Any, arguments: dict[str, Any]) -> zoo.Run:
-    task_class = discovery.import_task(discovery.find_model(model))
+def _train(model: Any, sample: Any, out: Any, arguments: dict[str, Any]) -> zoo.Run:
+    task_class = discovery.import_task(discovery.find_model(model) if isinstance(model, str) else model)
     with _Lockstep().on(task_class), checkpoints_only(lambda step: False):
         return zoo.train(model, sample, out=out, **arguments)
 

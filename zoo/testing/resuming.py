@@ -15,7 +15,7 @@ def check_resume(trial: Trial) -> str:
             "The run is too short to stop in its middle. Give the record's `check` 3 `steps` or more."
         )
     with watch.on(trial.task_class), checkpoints_only(lambda step: False):
-        zoo.resume(unbroken.stopped_folder)
+        zoo.resume(unbroken.stopped_folder, model=trial.name)
     changed = [
         *differences(unbroken.state, declared_state(watch.task)),
         *differences(unbroken.weights, weights_of(watch.task)),

@@ -13,11 +13,14 @@ from unittest import mock
 
 import zoo
 from zoo.catalog import discovery
+from zoo.catalog.model_files import names_file
+from zoo.config.arguments import Arguments
 from zoo.config.resolving import Resolved, resolve
 from zoo.contract.data_source import DataSource
 from zoo.contract.records import Model
 from zoo.datasets.assembly import Assembly, assemble
 from zoo.datasets.opening import open_sources
+from zoo.models.naming import as_model
 from zoo.testing.verdicts import Blocked, Fault
 from zoo.testing.watch import Recording, declared_state, plain_attributes, weights_of
 from zoo_trainer.contract.events import StepInfo, Tracker
@@ -81,12 +84,15 @@ class Trial:
     @property
     @owned_by("record")
     def record(self) -> Model:
-        return discovery.find_model(self.model)
+        model = as_model(self.model, Arguments())
+        return discovery.find_model(model) if isinstance(model, str) else model
 
     @property
-    def name(self) -> str:
-        """A family is checked on the member that its `check` or its defaults name."""
+    def name(self) -> str | Model:
+        """For calls. A family is checked on the member that its `check` or its defaults name."""
         record = self.record
+        if names_file(self.model):
+            return record
         member = {**record.defaults, **record.check}.get(record.family)
         return f"{self.model}/{member}" if member and "/" not in self.model else self.model
 
@@ -100,6 +106,12 @@ class Trial:
         recipe = "quick" if "quick" in record.recipes else None
         resolve(self.name, recipe=recipe, options=options)
         return {"recipe": recipe, **options}
+
+    def target(self, weights: Path) -> dict[str, Any]:
+        """The arguments that open these weights."""
+        return (
+            {"target": self.record, "load": [str(weights)]} if names_file(self.model) else {"target": weights}
+        )
 
     def resolve(self) -> Resolved:
         options = self.arguments | {"data": str(self.sample)}

@@ -52,7 +52,7 @@ def train(
     trackers: Sequence[Tracker] = (),
     **options: Any,
 ) -> Run:
-    """Train a model, given by name, as a `Model` record, or as a `Task` class or object.
+    """Train a model, given by name, as FILE.py:NAME, or as a `Model`, a `Task` or a bare `nn.Module`.
 
     `data` is a path, a list of paths, a torch `Dataset`, or data sets by split: {"train": ..., "val": ...}.
     `options` are the model's, typed; `settings` gives them as the KEY=VALUE text of `--set`.
@@ -83,12 +83,20 @@ def resume(
     run: Place,
     data: Any = None,
     *,
+    model: Any = None,
+    checkpoint: int | str | None = None,
+    out: Place | None = None,
     settings: Sequence[str] = (),
     trackers: Sequence[Tracker] = (),
     **options: Any,
 ) -> Run:
-    """Go on from a run's newest checkpoint. `data` says where the same data is now, if it has moved."""
-    return _carry_out(plan_resume(Path(run), data, settings, options), trackers)
+    """Go on from a run's newest checkpoint. `data` says where the same data is now, if it has moved.
+
+    With `checkpoint`, a step or "best", or with `out`, a new run goes on and this one stays as it is.
+    `model` is needed for one that no package holds.
+    """
+    path, new = Path(run).expanduser(), None if out is None else Path(out).expanduser()
+    return _carry_out(plan_resume(path, data, Arguments(settings, options), model, checkpoint, new), trackers)
 
 
 def _carry_out(plan: Plan, trackers: Sequence[Tracker]) -> Run:

@@ -2,16 +2,19 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from zoo.catalog.model_files import NotImported, names_file
 from zoo.catalog.unpackaged import PREFIX
 from zoo.config.arguments import Arguments, read_config
 from zoo.config.resolving import Layers, Resolved, loading_options
 from zoo.config.scopes import scope_of
+from zoo.contract.records import Model
 from zoo.datasets.opening import absolute_place, take_data
+from zoo.models.naming import as_model
 from zoo.models.weight_sources import (
     Loads,
     absolute_entry,
@@ -21,8 +24,10 @@ from zoo.models.weight_sources import (
     interpreted,
     split_entry,
 )
+from zoo.training.branching import chosen_step
 from zoo_trainer.errors import ZooError, listing
-from zoo_trainer.storage.run_folder import RunFolder
+from zoo_trainer.storage.files import is_ours, read_metadata
+from zoo_trainer.storage.run_folder import RunFolder, checkpoint_at
 
 log = logging.getLogger("zoo")
 
@@ -34,6 +39,7 @@ class Plan:
     resume: bool
     datasets: Any = None
     loads: Loads | None = field(default=None, repr=False)  # None: not fetched yet
+    branch: tuple[Path, int] | None = None  # the run and the step that a new run goes on from
 
     @property
     def changes_length(self) -> bool:
@@ -56,8 +62,8 @@ def plan_new_run(
     folder = None if out is None else RunFolder(Path(out).expanduser())
     if resume and folder is None:
         raise ZooError("--resume needs --out, the folder of the run. Or use `zoo resume RUN`.")
-    if model is None:
-        model = arguments.written[0] or None
+    if model is None and names_file(arguments.written[0]):
+        raise NotImported(arguments.written[0], arguments.config_file)
     if folder and folder.holds_run():
         if not resume:
             raise occupied(folder)
@@ -65,6 +71,7 @@ def plan_new_run(
     if folder:
         _refuse_other_files(folder)
 
+    model = (arguments.written[0] or None) if model is None else as_model(model, arguments)
     layers = None if model is None else Layers(model, arguments, finetune)
     loading = layers.loading if layers else loading_options(arguments)
     if finetune and not loading.load:
@@ -78,18 +85,22 @@ def plan_new_run(
     return Plan(_anchored(resolved), folder.path if folder else None, resume, datasets, loads)
 
 
-def plan_resume(path: Path, data: Any, settings: Sequence[str], options: Mapping[str, Any]) -> Plan:
-    folder = RunFolder(path.expanduser())
-    datasets, options = take_data(data, options)
+def plan_resume(
+    path: Path, data: Any, arguments: Arguments, model: Any, checkpoint: int | str | None, out: Path | None
+) -> Plan:
+    """With a `checkpoint` or an `out`, a new run goes on from this one, which stays as it is."""
+    folder, checkpoint = checkpoint_at(path) or (RunFolder(path), checkpoint)
+    datasets, options = take_data(data, arguments.options)
     name, stored = _stored_config(folder)
     if not (folder.holds_run() or folder.lock_file.exists()):
         raise ZooError(f"{path} holds a config.toml, but no run. Start one with `zoo train --config`.")
-    if name.startswith(PREFIX):
+    if name.startswith(PREFIX) and model is None:
         raise ZooError(
             f"{path} trained a task from Python. Repeat that call of zoo.train, with `out` and resume=True."
         )
-    before = Layers(name, Arguments()).restore(stored, folder.config)
-    resolved = Layers(name, Arguments(settings, options)).restore(stored, folder.config)
+    model = _model_of_run(folder, model, Arguments(options=_data_options(stored)))
+    before = Layers(model, Arguments()).restore(stored, folder.config)
+    resolved = Layers(model, Arguments(arguments.settings, options)).restore(stored, folder.config)
     changed = [key for key in resolved.given if resolved.values[key] != before.values.get(key)]
     if fixed := _having(changed, "fixed"):
         raise ZooError(
@@ -99,16 +110,41 @@ def plan_resume(path: Path, data: Any, settings: Sequence[str], options: Mapping
         log.info(f"{key} changes from {before.values[key]} to {resolved.values[key]}.")
     if before.options.patience and not resolved.options.patience:
         log.info("The run goes on to its end, without stopping early.")
-    return Plan(_anchored(resolved), folder.path, True, datasets)
+    if checkpoint is None and out is None:
+        return Plan(_anchored(resolved), folder.path, True, datasets)
+    if out and RunFolder(out).holds_run():
+        raise occupied(RunFolder(out))
+    if out:
+        _refuse_other_files(RunFolder(out))
+    return Plan(
+        _anchored(resolved), out, True, datasets, branch=(folder.path, chosen_step(folder, checkpoint))
+    )
+
+
+def _data_options(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: stored[key] for key in ("data", "data_source") if key in stored}
+
+
+def _model_of_run(folder: RunFolder, given: Any, arguments: Arguments) -> str | Model:
+    """The stored one, or the one that the user gave if it is the same."""
+    name = _stored_config(folder)[0]
+    if given is None:
+        if names_file(name):
+            raise NotImported(name, folder.path)
+        return name
+    trained_on = read_metadata(folder.model).get("data_source", "") if is_ours(folder.model) else ""
+    model = as_model(given, arguments, trained_on)
+    asked = model if isinstance(model, str) else model.name
+    if asked.rpartition(":")[2] != name.rpartition(":")[2]:
+        raise ZooError(f"{folder.path} holds a run of {name}, not of {asked}. Choose another --out or model.")
+    return model
 
 
 def _plan_requeue(folder: RunFolder, model: Any, arguments: Arguments) -> Plan:
     """The command is repeated, so it must still describe the run that is there."""
-    name, stored = _stored_config(folder)
-    model = name if model is None else model
+    stored = _stored_config(folder)[1]
+    model = _model_of_run(folder, (arguments.written[0] or None) if model is None else model, arguments)
     asked = _anchored(Layers(model, arguments).resolve())
-    if asked.name.rpartition(":")[2] != name.rpartition(":")[2]:
-        raise ZooError(f"{folder.path} holds a run of {name}, not of {asked.name}. Choose another --out.")
     before = Layers(model, Arguments()).restore(stored, folder.config)
     by_recipe = asked.record.recipes.get(arguments.recipe or "", {}).keys() - set(asked.record.inherits)
     asked_for = {*_having(asked.given, "fixed", "rescue"), *_having(by_recipe, "fixed")}
@@ -167,7 +203,7 @@ def _refuse_other_files(folder: RunFolder) -> None:
     if os.path.exists(folder.path) and not folder.path.is_dir():
         raise ZooError(f"--out {folder.path} is a file. Give a folder for the run.")
     own = [folder.config, folder.split, folder.metrics, folder.summary, folder.report, folder.checkpoints]
-    own += [folder.trace]
+    own += [folder.trace, folder.sample_losses]
     if not folder.lock_file.exists() and (found := [path.name for path in own if path.exists()]):
         raise ZooError(
             f"{folder.path} holds {listing(found)}, which a run would replace. Choose another --out."

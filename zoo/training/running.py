@@ -18,6 +18,8 @@ from zoo.reporting.writer import ReportWriter
 from zoo.tracking import hooks
 from zoo.tracking.run_log import RunLog
 from zoo.tracking.sample_writer import SampleWriter
+from zoo.training.branching import copy_run
+from zoo.training.moments import take_moments
 from zoo.training.plans import Plan, occupied
 from zoo.training.setup import build_model, describe_run, open_data
 from zoo.training.split_file import SplitFile
@@ -27,7 +29,6 @@ from zoo_trainer.hardware import distributed
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.seeding import callers_randomness_kept
 from zoo_trainer.loop.trainer import Trainer
-from zoo_trainer.storage.checkpoints import Checkpoints
 from zoo_trainer.storage.files import read_json, write_bytes, write_errors
 from zoo_trainer.storage.run_folder import RunFolder
 
@@ -48,9 +49,11 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
         installed = hooks.installed_trackers(options.hooks) if distributed.rank() == 0 else []
         claim = functools.partial(_claim, plan, held, run_log)
         resumed, stored, steps_done = None, None, 0
-        if plan.out and plan.resume and distributed.on_rank_zero(RunFolder(plan.out).holds_run):
+        if plan.branch:
+            stored, steps_done = SplitFile.read(RunFolder(plan.branch[0]).split), plan.branch[1]
+        elif plan.out and plan.resume and distributed.on_rank_zero(RunFolder(plan.out).holds_run):
             resumed = claim(plan.out)
-            if not (saved := Checkpoints(resumed.checkpoints).steps()):
+            if not (saved := resumed.saved_steps()):
                 return resumed.path, _finished_summary(resumed, plan)
             stored, steps_done = SplitFile.read(resumed.split), saved[-1]
 
@@ -59,8 +62,21 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
         model = build_model(data, loads, stored, placement)
         scores_start = bool(options.load and (options.prune or options.teacher))
         trainer = Trainer(
-            model.task, data.training, placement, model.reports, scores_start, model.extra_terms
+            model.task,
+            data.training,
+            placement,
+            model.reports,
+            scores_start,
+            model.extra_terms,
+            model.for_file,
         )
+        if options.load_optimizer and not stored:
+            take_moments(trainer, plan.resolved.name, loads, model.reports)
+        if (total := trainer.timeline.total_steps) < steps_done:
+            raise ZooError(
+                f"{plan.branch[0] if plan.branch else plan.out} has done {steps_done:,} steps, more than the "
+                f"{total:,} asked for. --steps and --epochs give the length of the whole run."
+            )
         split_file, metadata = describe_run(data, model, stored)
 
         folder = resumed or claim(
@@ -68,10 +84,9 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
         )
         if not resumed and distributed.on_rank_zero(folder.holds_run):  # another job has used it meanwhile
             raise occupied(folder)
-        if (total := trainer.timeline.total_steps) < steps_done:
-            raise ZooError(
-                f"{folder.path} has done {steps_done:,} steps, more than the {total:,} "
-                "asked for. --steps and --epochs give the length of the whole run."
+        if plan.branch:
+            distributed.on_rank_zero(
+                functools.partial(copy_run, RunFolder(plan.branch[0]), steps_done, folder)
             )
         # In a finished run, config.toml would come to name options that no step has used.
         if not resumed or total > steps_done or plan.changes_length:
@@ -90,7 +105,8 @@ def _write_files(folder: RunFolder, resolved: Resolved, split_file: SplitFile | 
 
 
 def _claim(plan: Plan, held: ExitStack, run_log: RunLog, path: Path) -> RunFolder:
-    folder = RunFolder(path, plan.datasets is not None or plan.resolved.name.startswith(PREFIX))
+    from_python = plan.datasets is not None or plan.resolved.name.startswith(PREFIX)
+    folder = RunFolder(path, from_python, getattr(plan.resolved.record, "reference", ""))
     distributed.on_rank_zero(lambda: held.enter_context(folder.locked()))
     if not all(distributed.gather(_appears(folder.lock_file))):
         raise ZooError(f"Not every machine sees {path}. Give an --out on a file system that they share.")

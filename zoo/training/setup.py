@@ -24,6 +24,7 @@ from zoo.graphs.examples import example_entry
 from zoo.models import loading, widths
 from zoo.models.building import build_task, settle
 from zoo.models.weight_sources import Loads, for_whole_model
+from zoo.training import lora
 from zoo.training.plans import Plan
 from zoo.training.split_file import SplitFile
 from zoo_trainer.contract.task import Task
@@ -31,8 +32,10 @@ from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError
 from zoo_trainer.hardware import distributed
 from zoo_trainer.hardware.devices import Placement
+from zoo_trainer.loop.saving import ForFile
 from zoo_trainer.loop.trainer import TrainingData
 from zoo_trainer.optimizing.engine import ExtraTerms
+from zoo_trainer.options import is_redeclared
 from zoo_trainer.weights.report import LoadReport
 
 log = logging.getLogger("zoo")
@@ -54,6 +57,8 @@ class BuiltModel:
     pruned: widths.Widths
     teacher: str  # its checksum
     extra_terms: ExtraTerms | None
+    adapters: lora.Choice
+    for_file: ForFile
 
 
 def open_data(plan: Plan, loads: Loads, stored: SplitFile | None) -> OpenData:
@@ -85,20 +90,23 @@ def open_data(plan: Plan, loads: Loads, stored: SplitFile | None) -> OpenData:
 def build_model(data: OpenData, loads: Loads, stored: SplitFile | None, placement: Placement) -> BuiltModel:
     task = build_task(data.resolved, data.assembly.facts, training=True)
     reports, as_built = [], widths.widths_of(task)
-    if stored:  # the checkpoint has the weights, and their source may be gone
-        widths.apply_widths(task, stored.pruned, "The run")
-    else:
+    if not stored:  # else the checkpoint has the weights, and their source may be gone
         reports = [*loading.load_published(task, loads), *loading.load_into(task, loads)]
     for report in reports:
         log.info(report.table())
     teacher, extra_terms, first_teacher = "", None, stored.teacher if stored else None
-    if task.options.prune or task.options.teacher or first_teacher:
+    narrowed = stored.pruned if stored else {}
+    if task.options.prune or task.options.teacher or first_teacher or narrowed:
         from zoo.compression.preparing import prepare
 
         teacher, extra_terms = prepare(
-            task, data.resolved, data.sources, data.assembly, placement, first_teacher
+            task, data.resolved, data.sources, data.assembly, placement, first_teacher, narrowed
         )
-    return BuiltModel(task, reports, widths.narrowed_since(as_built, task), teacher, extra_terms)
+    pruned, adapters = widths.narrowed_since(as_built, task), stored.lora if stored else {}
+    if not stored and task.options.lora_rank and not is_redeclared(task.options, "lora_rank"):
+        adapters = lora.choose(task, reports)
+    for_file = lora.inject(task, adapters) if adapters else dict
+    return BuiltModel(task, reports, pruned, teacher, extra_terms, adapters, for_file)
 
 
 def describe_run(
@@ -109,6 +117,7 @@ def describe_run(
         data.split_file,
         teacher=model.teacher,
         pruned=model.pruned,
+        lora=model.adapters,
         extra_metadata=example_entry(model.task, data.training.val or data.training.train),
     )
     record = data.sources[0].record

@@ -7,7 +7,7 @@ from typing import Any
 from zoo.datasets.manifest import Listing
 from zoo_trainer.storage.files import read_json, write_json
 
-_LEFT_OUT_IF_EMPTY = ("teacher", "pruned", "extra_metadata")
+_LEFT_OUT_IF_EMPTY = ("teacher", "pruned", "lora", "extra_metadata")
 
 
 @dataclass
@@ -18,6 +18,7 @@ class SplitFile:
     from_python: bool  # whether the data was a Python object
     teacher: str = ""  # its checksum
     pruned: dict[str, dict[str, int]] = field(default_factory=dict)
+    lora: dict[str, list[str]] = field(default_factory=dict)
     extra_metadata: dict[str, Any] = field(default_factory=dict)  # kept, so that a resume reads no sample
 
     @classmethod

@@ -15,6 +15,7 @@ from zoo_action.nets.blocks import shift
 from zoo_action.nets.towers import AudioTower, VisualTower
 from zoo_action.options import ActionOptions, BlendOptions
 from zoo_action.task import ClipClassifier
+from zoo_trainer.speed.recomputing import blocks_to_recompute, recomputed
 
 TINY = {"width": 8, "blocks": (1, 1, 1, 1), "zero_init_residual": False, "backbone_lr_scale": 1.0}
 
@@ -155,13 +156,17 @@ def test_activation_checkpointing_saves_memory_and_changes_nothing(net):
     clips, outcomes, kept = torch.rand(2, 8, 3, 32, 32) * 255, [], []
     for recomputes in False, True:
         torch.manual_seed(0)
-        tower, sizes = VisualTower(ActionOptions(net=net, activation_checkpointing=recomputes, **TINY), 3), []
-        with torch.autograd.graph.saved_tensors_hooks(
-            lambda t, s=sizes: s.append(t.numel()) or t, lambda t: t
+        options = ActionOptions(net=net, activation_checkpointing=recomputes, **TINY)
+        task, sizes = built(ClipClassifier, options, 3), []
+        with (
+            recomputed(blocks_to_recompute(task)),
+            torch.autograd.graph.saved_tensors_hooks(
+                lambda t, s=sizes: s.append(t.numel()) or t, lambda t: t
+            ),
         ):
-            loss = tower(clips).square().sum()
+            loss = task.net(clips).square().sum()
         loss.backward()
-        outcomes.append([[p.grad for p in tower.parameters()], list(tower.buffers())])
+        outcomes.append([[p.grad for p in task.parameters()], list(task.buffers())])
         kept.append(sum(sizes))
     torch.testing.assert_close(*outcomes, rtol=0, atol=0)
     assert kept[1] < 0.8 * kept[0]

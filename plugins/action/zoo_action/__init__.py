@@ -1,8 +1,10 @@
 """Action recognition: R3D, R(2+1)D, CSN and TSM, and G-Blend for sound with pictures."""
 
-from zoo import Model
+from zoo import Base, Model
 from zoo_action import options, recipes
-from zoo_action.options import INHERITED
+from zoo_action.options import CLIP_FORMAT, INHERITED, BaseOptions
+
+__all__ = ["BASE", "BaseOptions"]
 
 _KINETICS = {"classes": [str(number) for number in range(400)]}
 _OPTIONS: dict[str, type[options.ActionOptions]] = {
@@ -19,6 +21,22 @@ _SUMMARIES = {
     "ip-csn": "ip-CSN-{} video classifier, which mixes channels before each depthwise convolution",
     "tsm": "TSM video classifier: a 2D ResNet-{} that shifts channels between frames",
 }
+
+BASE = Base(
+    "action",
+    "A video classifier: a logit for each class.",
+    "zoo_action.base:VideoClassifier",
+    api=1,
+    data="video-folders",
+    options=BaseOptions,
+    defaults=recipes.DEFAULTS,
+    recipes={"quick": recipes.QUICK},
+    finetune={"epochs": 10, "min_steps": 100},
+    check={"frames": 4, "image_size": 32, "steps": 6, "batch_size": 8},
+    inherits=CLIP_FORMAT,
+    facts=_KINETICS,
+    priority=1,
+)
 
 
 def _classifier(net: str, depth: int) -> Model:

@@ -14,10 +14,12 @@ import torch
 from torch import Tensor, nn
 
 from zoo import Facts, Optim, Stage, Update
+from zoo.nets import statistics_kept
+from zoo_action.base import Batch
 from zoo_action.blending import HEADS, blend_weights, in_words
-from zoo_action.nets.towers import AudioTower, VisualTower, head, statistics_kept
+from zoo_action.nets.towers import AudioTower, VisualTower, head
 from zoo_action.options import ActionOptions, BlendOptions
-from zoo_action.task import ActionTask, Batch
+from zoo_action.task import ActionTask
 
 log = logging.getLogger("zoo")
 
@@ -56,7 +58,6 @@ class Probes(nn.Module):
 
 
 class GBlend(ActionTask):
-    network = "net"
     heads = dict.fromkeys(("net.fc", "net.audio.fc", "net.visual.fc"), "classes")
     takes = ("clips", "sounds")
     gives = ("logits", "audio_logits", "visual_logits")
@@ -65,8 +66,6 @@ class GBlend(ActionTask):
 
     def __init__(self, options: BlendOptions, facts: Facts) -> None:
         super().__init__(options, facts)
-        audio = AudioTower(options, len(self.classes), self.multi_label)
-        self.net = Fusion(self.visual_tower("net.visual"), audio, options.dropout, self.multi_label)
         self.probes = None if options.blend == "fixed" else Probes(self.net)
         self.training_only = () if self.probes is None else ("probes",)
         self.estimate: dict[str, float] = {}
@@ -74,6 +73,14 @@ class GBlend(ActionTask):
         self.falls = [[0.0] * 4, [0.0] * 4]
         self.probe_steps = 0
         self._optimizer_names: tuple[str, ...] = ()
+        self.name_blocks()  # the probes' too
+
+    def build(self, num_classes: int) -> nn.Module:
+        audio = AudioTower(self.options, num_classes, self.multi_label)
+        return Fusion(self.visual_tower("net.visual"), audio, self.options.dropout, self.multi_label)
+
+    def loss(self, batch: Batch) -> Mapping[str, Tensor]:
+        return dict(zip(HEADS, self._losses(self.net(*self.view(batch)), batch[1], None), strict=True))
 
     @classmethod
     def settle(cls, options: ActionOptions, facts: Facts) -> Mapping[str, Any]:

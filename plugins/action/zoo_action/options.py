@@ -18,35 +18,11 @@ _NET = about("The kind of net that sees the frames.")
 _BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 
 # What belongs to a set of weights, whichever recipe they go into.
-INHERITED = (
-    *("width", "blocks", "bottleneck_scale", "stem_pool", "stem_frames", "stem_stride"),
-    *("input", "frames", "sampling", "frame_stride", "image_size", "crop_fraction", "mean", "std"),
-)
+CLIP_FORMAT = ("input", "frames", "sampling", "frame_stride", "image_size", "crop_fraction", "mean", "std")
+INHERITED = ("width", "blocks", "bottleneck_scale", "stem_pool", "stem_frames", "stem_stride", *CLIP_FORMAT)
 
 
-class ActionOptions(Options, frozen=True):
-    net: Annotated[Net, _NET] = "r3d"
-    depth: Annotated[Literal[18, 34, 50, 101, 152], about("Layers; from 50 on, in bottlenecks.")] = 18
-    blocks: Annotated[
-        tuple[Count, Count, Count, Count] | Auto, about("Blocks in each stage; auto follows `depth`.")
-    ] = "auto"
-    width: Annotated[int, about("Channels of the first stage; image weights need 64.", ge=8, le=1024)] = 64
-    bottleneck_scale: Annotated[float, about("Factor of a bottleneck's inner width.", gt=0, le=16)] = 1
-    stem_pool: Annotated[bool, about("Halve the picture once more after the stem.")] = True
-    stem_frames: Annotated[Literal[3, 5], about("Frames that a 3D stem's kernel spans.")] = 3
-    stem_stride: Annotated[int, about("A 3D stem's stride in time.", ge=1, le=8)] = 1
-    shift: Annotated[bool, about("TSM's shift; without it the order of frames is lost.")] = True
-    dropout: Annotated[float, about("Before the head.", ge=0, lt=1)] = 0
-    zero_init_residual: Annotated[bool, about("A block with random weights starts as its shortcut.")] = True
-    activation_checkpointing: Annotated[bool, about("Compute each block twice, to save memory.")] = False
-    frozen_backbone_bn: Annotated[
-        bool | Auto,
-        about("Keep the visual net's BatchNorm statistics; auto where its weights fit as they are."),
-    ] = "auto"
-    backbone_lr_scale: Annotated[
-        Spread | Auto, about("Factor of the visual net's rate; auto is 0.1 with frozen statistics, else 1.")
-    ] = "auto"
-
+class BaseOptions(Options, frozen=True):
     input: Annotated[Input, about("What the net takes from a video.")] = "rgb"
     frames: Annotated[int, about("Frames of a clip.", ge=1, le=1024)] = 8
     sampling: Annotated[
@@ -73,6 +49,34 @@ class ActionOptions(Options, frozen=True):
     test_clips: Annotated[int, about("Evenly spaced clips whose scores are averaged.", ge=1, le=1000)] = 1
     test_crops: Annotated[Literal[1, 3], about("The centre, or three squares of the whole short side.")] = 1
 
+    @property
+    def short_side(self) -> int:
+        """Of the frames that test crops are cut from."""
+        return round(self.image_size / self.crop_fraction)
+
+
+class ActionOptions(BaseOptions, frozen=True):
+    net: Annotated[Net, _NET] = "r3d"
+    depth: Annotated[Literal[18, 34, 50, 101, 152], about("Layers; from 50 on, in bottlenecks.")] = 18
+    blocks: Annotated[
+        tuple[Count, Count, Count, Count] | Auto, about("Blocks in each stage; auto follows `depth`.")
+    ] = "auto"
+    width: Annotated[int, about("Channels of the first stage; image weights need 64.", ge=8, le=1024)] = 64
+    bottleneck_scale: Annotated[float, about("Factor of a bottleneck's inner width.", gt=0, le=16)] = 1
+    stem_pool: Annotated[bool, about("Halve the picture once more after the stem.")] = True
+    stem_frames: Annotated[Literal[3, 5], about("Frames that a 3D stem's kernel spans.")] = 3
+    stem_stride: Annotated[int, about("A 3D stem's stride in time.", ge=1, le=8)] = 1
+    shift: Annotated[bool, about("TSM's shift; without it the order of frames is lost.")] = True
+    dropout: Annotated[float, about("Before the head.", ge=0, lt=1)] = 0
+    zero_init_residual: Annotated[bool, about("A block with random weights starts as its shortcut.")] = True
+    frozen_backbone_bn: Annotated[
+        bool | Auto,
+        about("Keep the visual net's BatchNorm statistics; auto where its weights fit as they are."),
+    ] = "auto"
+    backbone_lr_scale: Annotated[
+        Spread | Auto, about("Factor of the visual net's rate; auto is 0.1 with frozen statistics, else 1.")
+    ] = "auto"
+
     def __post_init__(self) -> None:
         if self.is_separated and self.depth < 50:
             raise ValueError(f"{self.net} is made of bottlenecks. Choose a depth of 50, 101 or 152.")
@@ -91,11 +95,6 @@ class ActionOptions(Options, frozen=True):
     def fits_image_weights(self) -> bool:
         shape = self.width, self.bottleneck_scale, self.stage_blocks
         return self.input != "audio" and shape == (IMAGE_WIDTH, 1, _BLOCKS[self.depth])
-
-    @property
-    def short_side(self) -> int:
-        """Of the frames that test crops are cut from."""
-        return round(self.image_size / self.crop_fraction)
 
 
 # A model's name says which net it is, so only gblend lets that change.

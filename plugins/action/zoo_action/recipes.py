@@ -11,7 +11,7 @@ FINETUNE: Settings = {
     "min_steps": 100,
 }
 
-_DEFAULTS: Settings = {
+DEFAULTS: Settings = {
     "epochs": 20,
     "min_steps": 400,
     "batch_size": 8,
@@ -23,12 +23,13 @@ _DEFAULTS: Settings = {
     "clip_norm": 5,
     "balance": 0.5,
     "val_every": "10%",
-    "channels_last": True,
+    "image_size": 112,
+    "channels_last": False,  # it breaks a net that calls `view`
 }
-_QUICK: Settings = {"image_size": 64, "steps": 100, "min_steps": 0, "val_every": "25%", "sample_every": "50%"}
+QUICK: Settings = {"image_size": 64, "steps": 100, "min_steps": 0, "val_every": "25%", "sample_every": "50%"}
 # Too slow for ten minutes at the width of image weights, so a narrow net learns from nothing. Random
 # crops would only slow so short a run down.
-_QUICK_NARROW: Settings = _QUICK | {"width": 16, "steps": 300, "lr": 2e-3, "crop_style": "center"}
+_QUICK_NARROW: Settings = QUICK | {"width": 16, "steps": 300, "lr": 2e-3, "crop_style": "center"}
 
 _PUBLISHED: Settings = {
     "optimizer": "sgd",
@@ -97,14 +98,15 @@ BLEND_CHECK: Settings = CHECK | {"blend": "offline", "blend_share": 0.5, "steps"
 def defaults(net: str, depth: int) -> Settings:
     size = 224 if net == "tsm" else 160
     # CSN takes image weights only roughly, so its features are worth nothing before it has trained.
-    return _DEFAULTS | {"net": net, "depth": depth, "image_size": size, "head_fit": "csn" not in net}
+    own = {"net": net, "depth": depth, "image_size": size, "head_fit": "csn" not in net}
+    return DEFAULTS | own | {"channels_last": True}
 
 
 def recipes(net: str, depth: int) -> dict[str, Settings]:
     if net == "tsm":
-        return {"quick": _QUICK | {"image_size": 96 if depth == 18 else 64, "steps": 60}, "paper": _TSM}
+        return {"quick": QUICK | {"image_size": 96 if depth == 18 else 64, "steps": 60}, "paper": _TSM}
     paper = _VMZ | (_LARGE if "csn" in net else {"frames": 8 if depth == 18 else 32})
-    return {"quick": _QUICK if depth == 18 else _QUICK_NARROW, "paper": paper}
+    return {"quick": QUICK if depth == 18 else _QUICK_NARROW, "paper": paper}
 
 
 def blend_recipes() -> dict[str, Settings]:

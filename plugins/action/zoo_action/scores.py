@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from zoo import Metric
 from zoo.metrics import Classification, Means, MultiLabel
-from zoo_action.options import ActionOptions
+from zoo_action.options import BaseOptions
 
 Logits = Mapping[str, Tensor]  # by head; the one that predicts is "logits"
 
@@ -42,7 +42,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count > 1)}"
 
 
-def metrics(classes: Sequence[str], multi_label: bool, options: ActionOptions) -> list[Metric]:
+def metrics(classes: Sequence[str], multi_label: bool, options: BaseOptions) -> list[Metric]:
     videos = _SeveralLabels(classes) if multi_label else _OneLabel(classes)
     side = options.image_size if options.test_crops == 1 else options.short_side
     crops = "" if options.input == "audio" else f" x {_counted(options.test_crops, 'crop')} of {side} px"

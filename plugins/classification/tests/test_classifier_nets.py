@@ -15,7 +15,7 @@ from zoo import Weights, ZooError
 from zoo.catalog.discovery import find_model
 from zoo.models.weight_sources import identify
 from zoo_classification.options import ClassifierOptions
-from zoo_classification.task import Classifier
+from zoo_classification.task import TimmClassifier
 from zoo_classification.transforms import Preparation, mix
 from zoo_trainer.weights.matching import load_weights
 
@@ -32,11 +32,11 @@ PARAMETERS = {
 
 
 def settled(facts=None, **values):
-    return ClassifierOptions(**values | Classifier.settle(ClassifierOptions(**values), facts or {}))
+    return ClassifierOptions(**values | TimmClassifier.settle(ClassifierOptions(**values), facts or {}))
 
 
 def classifier(architecture, classes=1000, **values):
-    task = Classifier(settled(architecture=architecture, **values), {"unnamed_classes": classes})
+    task = TimmClassifier(settled(architecture=architecture, **values), {"unnamed_classes": classes})
     task.criterion.update(task.criteria())
     return task
 
@@ -169,13 +169,13 @@ def test_images_of_a_size_that_a_net_refuses_get_one_that_works():
 )
 def test_a_bare_file_s_class_count_is_read_from_its_last_layer(layers):
     tensors = {f"model.{name}.weight": torch.ones(7 + index, 4) for index, name in enumerate(layers)}
-    assert Classifier.interpret(Weights("bare.pth", tensors)).facts == {"unnamed_classes": 7}
+    assert TimmClassifier.interpret(Weights("bare.pth", tensors)).facts == {"unnamed_classes": 7}
 
 
 def test_a_timm_checkpoint_keeps_its_tag_s_normalisation_and_its_net_s_arguments():
     script = {"model": "mobilenetv3_large_100.miil_in21k", "img_size": 64, "gp": "max"}
     config = {"args": script | {"model_kwargs": {"act_layer": "silu"}}}
-    options = Classifier.interpret(Weights("last.pth.tar", {}, config=config)).options
+    options = TimmClassifier.interpret(Weights("last.pth.tar", {}, config=config)).options
     assert (options["mean"], options["image_size"]) == ([0, 0, 0], 64)
     assert options["timm_args"] == {"global_pool": "max", "act_layer": "silu"}
 
@@ -185,12 +185,12 @@ def test_a_timm_checkpoint_keeps_its_tag_s_normalisation_and_its_net_s_arguments
 )
 def test_class_names_are_found_where_scripts_keep_them(config):
     weights = Weights("run.ckpt", {"fc.weight": torch.ones(2, 4)}, config=config)
-    assert Classifier.interpret(weights).facts["classes"] == ["b", "a"]
+    assert TimmClassifier.interpret(weights).facts["classes"] == ["b", "a"]
 
 
 def test_a_twin_net_with_the_same_tensors_gets_a_warning(caplog):
-    facts = Classifier.interpret(Weights("folder", {}, config={"architecture": "resnetblur18"})).facts
-    Classifier(settled(architecture="test_resnet"), facts)
+    facts = TimmClassifier.interpret(Weights("folder", {}, config={"architecture": "resnetblur18"})).facts
+    TimmClassifier(settled(architecture="test_resnet"), facts)
     assert "for timm/resnetblur18, not test_resnet" in caplog.text
 
 

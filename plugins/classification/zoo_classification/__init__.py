@@ -2,27 +2,42 @@
 
 from typing import Any
 
-from zoo import Model
-from zoo_classification.options import INHERITED, ClassifierOptions
-from zoo_classification.recipes import DEFAULTS, FINETUNE, check, recipes
+from zoo import Base, Model
+from zoo_classification.options import INHERITED, BaseOptions, ClassifierOptions
+from zoo_classification.recipes import CHECK, DEFAULTS, FINETUNE, QUICK, check, recipes
+
+__all__ = ["BASE", "BaseOptions"]
+
+BASE = Base(
+    "classification",
+    "An image classifier: a logit for each class.",
+    "zoo_classification.base:Classifier",
+    api=1,
+    data="image-folders",
+    options=BaseOptions,
+    defaults=DEFAULTS,
+    recipes={"quick": QUICK},
+    finetune=FINETUNE,
+    check=CHECK,
+    inherits=INHERITED,
+    facts={"unnamed_classes": 1000},
+    priority=1,
+)
 
 
 def _classifier(
     name: str, summary: str, architecture: str, paper: str = "step90", **published_net: Any
 ) -> Model:
-    return Model(
+    return BASE.model(
         name,
         summary,
-        "zoo_classification.task:Classifier",
+        "zoo_classification.task:TimmClassifier",
         api=1,
-        data="image-folders",
         options=ClassifierOptions,
-        defaults=DEFAULTS | {"architecture": architecture},
+        defaults={"architecture": architecture, "channels_last": True},
         recipes=recipes(paper, **published_net),
-        finetune=FINETUNE,
         check=check("test_resnet" if name == "timm" else architecture),
-        inherits=INHERITED,
-        facts={"unnamed_classes": 1000},
+        inherits=(*INHERITED, "padded_pool"),
         family="architecture" if name == "timm" else "",
         identify="zoo_classification.recognition:identify",
     )

@@ -1,30 +1,32 @@
-"""What a classifier exports: timm's net itself, with the recipe for its input."""
+"""What a classifier exports: its net, with the recipe for its input."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import nn
 
 from zoo import Axis, Graph
-from zoo_classification.network import published_config
 from zoo_classification.transforms import Preparation
 
-_SMALLEST_SIDE = 32
+SMALLEST_SIDE = 32
 
 
-def classifier_graph(net: nn.Module, preparation: Preparation, multi_label: bool) -> Graph:
+def classifier_graph(
+    net: Callable[..., Any],
+    preparation: Preparation,
+    multi_label: bool,
+    name: str,
+    least: int = SMALLEST_SIDE,
+) -> Graph:
+    """`least` is the smallest side that the net takes, or 0 if it takes only one."""
     options: Any = preparation.options
-    config, size = published_config(options.architecture), preparation.size
-    smallest = min((config.get("min_input_size") or [_SMALLEST_SIDE])[-1], size)
-    sides = {2: Axis("height", smallest), 3: Axis("width", smallest)}
-    name = f"timm's {options.architecture}"
-    if not options.padded_pool:
-        name += ", but with `maxpool = MaxPool2d(3, stride=2, ceil_mode=True)`"
+    size = preparation.size
+    sides = {2: Axis("height", min(least, size)), 3: Axis("width", min(least, size))}
     return Graph(
         net,
         {"images": torch.randn(2, options.channels, size, size)},
         ["logits"],
-        axes={} if config.get("fixed_input_size") else {"images": sides},
+        axes={"images": sides} if least else {},
         preprocessing={
             "colour": "RGB" if options.channels == 3 else "L",
             "resize": preparation.resized,

@@ -87,6 +87,12 @@ def early_layers(options: ClassifierOptions) -> list[str]:
     return [name for name in outermost if list(net.get_submodule(name).parameters())]
 
 
+def blocks_of(net: nn.Module) -> list[str]:
+    """The lists of blocks go by a few names in timm."""
+    lists = (name for name, _ in net.named_children() if re.fullmatch(r"layer\d|layers|blocks|stages", name))
+    return [f"{name}.*" for name in lists if any(True for _ in net.get_submodule(name).children())]
+
+
 def resized_for(net: nn.Module, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """A transformer's position tables at this net's input size, as timm's own loader makes them."""
     convert = getattr(sys.modules[type(net).__module__], "checkpoint_filter_fn", None)

@@ -15,26 +15,10 @@ Spread = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 Interpolation = Literal["bilinear", "bicubic", "nearest", "lanczos"]
 
 # What belongs to a set of weights, whichever classifier or recipe they go into.
-INHERITED = (
-    "image_size",
-    "channels",
-    "mean",
-    "std",
-    "interpolation",
-    "crop_fraction",
-    "crop_mode",
-    "padded_pool",
-)
+INHERITED = ("image_size", "channels", "mean", "std", "interpolation", "crop_fraction", "crop_mode")
 
 
-class ClassifierOptions(Options, frozen=True):
-    architecture: Annotated[str, about("The net, by its name in timm.")] = "resnet50"
-    timm_args: Annotated[dict[str, Any], about("Further arguments of the net's class in timm.")] = {}
-    init: Annotated[Literal["timm", "he"], about("he: fan-in normal convs, no zeroed BatchNorm.")] = "timm"
-    padded_pool: Annotated[bool, about("false gives a ResNet the unpadded, ceil-mode stem pool.")] = True
-    dropout: Annotated[float, about("Before the head.", ge=0, lt=1)] = 0
-    drop_path: Annotated[float, about("Stochastic depth, where the net has it.", ge=0, lt=1)] = 0
-
+class BaseOptions(Options, frozen=True):
     image_size: Annotated[Side | Auto, about("Side of the input; auto follows weights or images.")] = "auto"
     max_image_size: Annotated[Side, about("The largest size that auto takes from the images.")] = 128
     channels: Annotated[Literal[1, 3], about("1 reads images as grey, 3 as RGB.")] = 3
@@ -51,3 +35,12 @@ class ClassifierOptions(Options, frozen=True):
     flip: Annotated[bool | Auto, about("Mirror half of the training images.")] = "auto"
     label_smoothing: Annotated[float, about("Share of a target spread over all classes.", ge=0, lt=1)] = 0.1
     mixup: Annotated[float, about("Alpha of the Beta that blends pairs; 0 is off.", ge=0, le=100)] = 0
+
+
+class ClassifierOptions(BaseOptions, frozen=True):
+    architecture: Annotated[str, about("The net, by its name in timm.")] = "resnet50"
+    timm_args: Annotated[dict[str, Any], about("Further arguments of the net's class in timm.")] = {}
+    init: Annotated[Literal["timm", "he"], about("he: fan-in normal convs, no zeroed BatchNorm.")] = "timm"
+    padded_pool: Annotated[bool, about("false gives a ResNet the unpadded, ceil-mode stem pool.")] = True
+    dropout: Annotated[float, about("Before the head.", ge=0, lt=1)] = 0
+    drop_path: Annotated[float, about("Stochastic depth, where the net has it.", ge=0, lt=1)] = 0

@@ -14,8 +14,10 @@ DEFAULTS: Settings = {
     "weight_decay": 0.05,
     "warmup": "10%",
     "balance": 0.5,
-    "channels_last": True,
+    "channels_last": False,  # it breaks a net that calls `view`
 }
+QUICK: Settings = {"max_image_size": 64, "epochs": 3}
+CHECK: Settings = {"image_size": 32, "batch_size": 8, "steps": 5, "lr_batch": 0, "lr": 1e-3}
 
 FINETUNE: Settings = {
     "head_fit": True,
@@ -85,7 +87,6 @@ def recipes(paper: str, **published_net: Any) -> dict[str, Settings]:
     }
     published = {name: settings | published_net for name, settings in published.items()}
     return {
-        "quick": {"max_image_size": 64, "epochs": 3},
         "paper": published[paper],
         **published,
         "finetune10": _COSINE | {"epochs": 10, "warmup": 0, "head_fit": False, "frozen_bn": False},
@@ -94,9 +95,8 @@ def recipes(paper: str, **published_net: Any) -> dict[str, Settings]:
 
 def check(architecture: str) -> Settings:
     """A miniature of the net for the conformance kit, whose time goes by the number of parameters."""
-    settings: Settings = {"image_size": 32, "batch_size": 8, "steps": 5, "lr_batch": 0, "lr": 1e-3}
     if architecture.startswith("test_"):
-        return settings | {"architecture": architecture}
+        return {"architecture": architecture}
     # The widths of timm's legacy SE nets are fixed; their modern twins shrink.
     miniature = {"layers": [1, 1, 1, 1], "channels": [16, 16, 16, 16]}
-    return settings | {"architecture": architecture.removeprefix("legacy_"), "timm_args": miniature}
+    return {"architecture": architecture.removeprefix("legacy_"), "timm_args": miniature}

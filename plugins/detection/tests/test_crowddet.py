@@ -131,7 +131,7 @@ def test_only_two_slots_recover_both_of_an_overlapping_pair(variant, recovered):
     scenes = overlapping_pairs()
     plain = {"flip": False, "zoom": 1, "colour_jitter": 0, "first_level": 3, "anchor_size": 32, "ema": False}
     few = {"sampled_proposals": 32, "foreground_share": 0.75, "test_proposals": 2}
-    task = build(CROWDDET, ["person"], variant=variant, head_width=64, **plain, **few)
+    task = build(CROWDDET, ["person"], variant=variant, head_width=256, pyramid_width=32, **plain, **few)
     # Slots that start alike take long to agree on who gets whom, so one starts further left.
     for slot, shift in enumerate((-1, 1) if recovered == 2 else ()):
         task.RCNN.get_submodule(f"emd_pred_delta_{slot}").bias.data[0::4] = shift

@@ -160,7 +160,7 @@ def test_published_crowddet_layout(tmp_path, variant):
     mean, std = torch.tensor([[103.53, 116.28, 123.675], [57.375, 57.12, 58.395]])[..., None, None]
     bgr = F.pad((to_tensor(PHOTO).flip(0) * 255 - mean) / std, (0, 0, 0, 32))
     ours = task.backbone.conv1(
-        task.stack([task.transform(False)(scene([], PHOTO.size, image=PHOTO))]).tensors
+        task._stack([task.transform(False)(scene([], PHOTO.size, image=PHOTO))]).tensors
     )
     theirs = F.conv2d(bgr[None], state["resnet50.conv1.weight"], stride=2, padding=3)
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)

@@ -32,7 +32,7 @@ def test_retinanet_loss_is_torchvisions_but_an_empty_image_does_not_swamp_it(ver
     task = build(RETINANET, version=version, frozen_backbone_bn=True)
     view, empty = (task.transform(False)(scene(boxes)) for boxes in ([(10, 10, 40, 50), (50, 5, 90, 45)], []))
     view.labels[1] = 1
-    images = task.stack([view])
+    images = task._stack([view])
     maps = task._pyramid(images.tensors)
     anchors = task.anchors(images, maps)
     task.head.regression_head._loss_type = kind

@@ -2,30 +2,28 @@
 
 from typing import Any
 
-from zoo import Model
-from zoo_detection.options import CrowdDetOptions, FasterRCNNOptions, RetinaNetOptions
+from zoo import Base, Model
+from zoo_detection.options import BaseOptions, CrowdDetOptions, FasterRCNNOptions, RetinaNetOptions
 
-_DEFAULTS: dict[str, Any] = {
+__all__ = ["BASE", "BaseOptions"]
+
+_ANY_NET: dict[str, Any] = {
     "epochs": 24,
     "min_steps": 1000,
     "batch_size": 4,
-    "lr": 5e-4,
     "lr_batch": 4,
     "lr_scaling": "sqrt",
-    "lr_multipliers": {"backbone.*": 0.4},
     "weight_decay": 0.05,
     "clip_norm": 10,
     "warmup": "5%",
     "val_every": "10%",
-    "channels_last": True,
 }
+_DEFAULTS = _ANY_NET | {"lr": 5e-4, "lr_multipliers": {"backbone.*": 0.4}, "channels_last": True}
 _FINETUNE = {"epochs": 12, "min_steps": 300, "lr": 2e-4, "frozen_bn": True, "max_detections": "auto"}
 
 # A number of steps, not of epochs, so that the run takes as long on any data.
-_QUICK = {
+_SHORT: dict[str, Any] = {
     "steps": 450,
-    "lr": 1e-3,
-    "pyramid_width": 64,
     "auto_object_size": 20,
     "max_image_size": 320,
     "zoom": 1.25,
@@ -34,6 +32,7 @@ _QUICK = {
     "val_samples": 300,
     "sample_every": "50%",
 }
+_QUICK = _SHORT | {"lr": 1e-3, "pyramid_width": 64}
 _QUICK_HEAD = {"head_width": 256, "proposals": 300, "test_proposals": 300, "sampled_proposals": 128}
 
 _PAPER = {
@@ -97,6 +96,23 @@ _ARCHITECTURE = ("backbone", "mean", "std", "pyramid_width", "first_level", *_AN
 _FACTS = {"classes": [str(number) for number in range(80)]}  # as many as COCO has
 _CHECK = {"backbone": "test_resnet", "pretrained": False, "pyramid_width": 16, "image_size": 64, "lr": 3e-3}
 _CHECK_HEAD = {"head_width": 32, "proposals": 32, "test_proposals": 16, "sampled_proposals": 16}
+
+BASE = Base(
+    "detection",
+    "An object detector: boxes with labels and scores.",
+    "zoo_detection.base:Detector",
+    api=1,
+    data="coco",
+    options=BaseOptions,
+    # Channels-last breaks a net that calls `view`.
+    defaults=_ANY_NET | {"lr": 1e-3, "min_score": 0.4, "channels_last": False},
+    recipes={"quick": _SHORT},
+    finetune=_FINETUNE,
+    check={"image_size": 64, "steps": 24, "lr": 3e-3},
+    inherits=("mean", "std"),
+    facts=_FACTS,
+    priority=2,
+)
 
 FASTERRCNN = Model(
     "fasterrcnn",

@@ -18,7 +18,7 @@ from zoo import Facts, Head
 from zoo_detection import export
 from zoo_detection.anchors import Anchors
 from zoo_detection.boxes import coverage, without_ignored
-from zoo_detection.detector import Detector, keep_float32
+from zoo_detection.detector import PyramidDetector, keep_float32
 from zoo_detection.options import FasterRCNNOptions
 from zoo_detection.scenes import View
 
@@ -35,7 +35,7 @@ class _Proposer(RegionProposalNetwork):
         return labels, boxes
 
 
-class FasterRCNN(Detector):
+class FasterRCNN(PyramidDetector):
     def __init__(self, options: FasterRCNNOptions, facts: Facts) -> None:
         super().__init__(options, facts)
         self.heads = {
@@ -90,7 +90,7 @@ class FasterRCNN(Detector):
         keep_float32(self.rpn.head.cls_logits, self.rpn.head.bbox_pred, *predictor.children())
 
     def loss(self, batch: list[View]) -> Mapping[str, Tensor]:
-        images = self.stack(batch)
+        images = self._stack(batch)
         maps = self._pyramid(images.tensors)
         # Label 0 is the background, here alone.
         targets = [{"boxes": v.boxes, "labels": v.labels + 1, "ignored": v.ignored} for v in batch]
@@ -106,14 +106,14 @@ class FasterRCNN(Detector):
             "box": second["loss_box_reg"] if counted else first["loss_objectness"] * 0,
         }
 
-    def find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
+    def _find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
         maps = self._pyramid(images.tensors)
         proposals, _ = self.rpn(images, maps)
         self.roi_heads.score_thresh = min_score
         found, _ = self.roi_heads(maps, proposals, images.image_sizes)
         return [(each["boxes"], each["labels"] - 1, each["scores"]) for each in found]
 
-    def find_at_once(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> export.Rows:
+    def _find_at_once(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> export.Rows:
         heads, maps = self.roi_heads, list(self._pyramid(images).values())
         image, proposals, *_ = self._propose_at_once(images, sizes, maps)
         first = int(self.options.first_level)

@@ -1,4 +1,4 @@
-"""The options of the three detectors."""
+"""The options of detectors."""
 
 from typing import Annotated, Literal
 
@@ -13,34 +13,13 @@ Scale = Annotated[float, msgspec.Meta(gt=0, le=1e4)]
 Ratios = Annotated[list[Scale], msgspec.Meta(min_length=1)]
 
 
-class DetectorOptions(Options, frozen=True):
-    backbone: Annotated[
-        str, about("A convolutional net of timm; auto is the one loaded into it, else resnet18.")
+class ImageOptions(Options, frozen=True):
+    mean: Annotated[
+        tuple[float, float, float] | Auto, about("Of RGB in 0..1; auto is the backbone's, or ImageNet's.")
     ] = "auto"
-    frozen_stages: Annotated[
-        Annotated[int, msgspec.Meta(ge=0, le=5)] | Auto,
-        about("Backbone stages, the stem included, that are not trained; auto is 2 from trained weights."),
+    std: Annotated[
+        tuple[Scale, Scale, Scale] | Auto, about("Of RGB in 0..1; auto is the backbone's, or ImageNet's.")
     ] = "auto"
-    frozen_backbone_bn: Annotated[
-        bool | Auto, about("Make the backbone's BatchNorm constant; auto does from trained weights.")
-    ] = "auto"
-    mean: Annotated[tuple[float, float, float] | Auto, about("Of RGB in 0..1; auto is the backbone's.")] = (
-        "auto"
-    )
-    std: Annotated[tuple[Scale, Scale, Scale] | Auto, about("Of RGB in 0..1; auto is the backbone's.")] = (
-        "auto"
-    )
-    pyramid_width: Annotated[int, about("Channels of the feature pyramid.", ge=8, multiple_of=8)] = 128
-    first_level: Annotated[
-        Literal[2, 3, "auto"], about("The finest pyramid level; auto is 2 (stride 4) for tiny objects.")
-    ] = "auto"
-    anchor_size: Annotated[Scale | Auto, about("Anchor side on the finest level.")] = "auto"
-    anchor_growth: Annotated[
-        Annotated[float, msgspec.Meta(ge=1, le=8)] | Auto,
-        about("Factor of the anchor side per level; auto is 2, or more to reach large objects."),
-    ] = "auto"
-    anchor_ratios: Annotated[Ratios | Auto, about("Heights over widths of the anchors.")] = "auto"
-    anchor_scales: Annotated[int, about("Anchor sizes per level.", ge=1, le=8)] = 1
 
     image_size: Annotated[Side | Auto, about("Shorter side of the input; auto suits the objects.")] = "auto"
     max_aspect: Annotated[
@@ -70,6 +49,34 @@ class DetectorOptions(Options, frozen=True):
         Literal["ap", "ap50", "ap75", "crowd_ap", "mr2", "ji"],
         about("The score that picks the best weights."),
     ] = "ap"
+
+
+class BaseOptions(ImageOptions, frozen=True):
+    pad_to: Annotated[int, about("The sides of a batch are multiples of this.", ge=1, le=1024)] = 32
+
+
+class DetectorOptions(ImageOptions, frozen=True):
+    backbone: Annotated[
+        str, about("A convolutional net of timm; auto is the one loaded into it, else resnet18.")
+    ] = "auto"
+    frozen_stages: Annotated[
+        Annotated[int, msgspec.Meta(ge=0, le=5)] | Auto,
+        about("Backbone stages, the stem included, that are not trained; auto is 2 from trained weights."),
+    ] = "auto"
+    frozen_backbone_bn: Annotated[
+        bool | Auto, about("Make the backbone's BatchNorm constant; auto does from trained weights.")
+    ] = "auto"
+    pyramid_width: Annotated[int, about("Channels of the feature pyramid.", ge=8, multiple_of=8)] = 128
+    first_level: Annotated[
+        Literal[2, 3, "auto"], about("The finest pyramid level; auto is 2 (stride 4) for tiny objects.")
+    ] = "auto"
+    anchor_size: Annotated[Scale | Auto, about("Anchor side on the finest level.")] = "auto"
+    anchor_growth: Annotated[
+        Annotated[float, msgspec.Meta(ge=1, le=8)] | Auto,
+        about("Factor of the anchor side per level; auto is 2, or more to reach large objects."),
+    ] = "auto"
+    anchor_ratios: Annotated[Ratios | Auto, about("Heights over widths of the anchors.")] = "auto"
+    anchor_scales: Annotated[int, about("Anchor sizes per level.", ge=1, le=8)] = 1
 
 
 class TwoStageOptions(DetectorOptions, frozen=True):

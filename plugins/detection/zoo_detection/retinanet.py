@@ -21,7 +21,7 @@ from zoo import Facts, Head
 from zoo_detection import export
 from zoo_detection.anchors import Anchors
 from zoo_detection.boxes import coverage, giou_loss
-from zoo_detection.detector import Detector, keep_float32
+from zoo_detection.detector import PyramidDetector, keep_float32
 from zoo_detection.options import RetinaNetOptions
 from zoo_detection.scenes import Detections, View
 
@@ -30,7 +30,7 @@ _OBJECT_IOU, _BACKGROUND_IOU = 0.5, 0.4
 _FEWEST_POSITIVES = 8  # an image, in the divisor of the losses
 
 
-class RetinaNet(Detector):
+class RetinaNet(PyramidDetector):
     last_level = 7
 
     def __init__(self, options: RetinaNetOptions, facts: Facts) -> None:
@@ -46,7 +46,7 @@ class RetinaNet(Detector):
         keep_float32(self.head.classification_head.cls_logits, self.head.regression_head.bbox_reg)
 
     def loss(self, batch: list[View]) -> Mapping[str, Tensor]:
-        images = self.stack(batch)
+        images = self._stack(batch)
         maps = self._pyramid(images.tensors)
         outputs, anchors = self.head(maps), self.anchors(images, maps)
         # Every anchor is scored and then masked: picking some out would make the host wait for their number.
@@ -61,7 +61,7 @@ class RetinaNet(Detector):
         positives = positive.sum().clamp(min=_FEWEST_POSITIVES * len(batch))
         return {"class": focal / positives, "box": box / positives}
 
-    def find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
+    def _find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
         maps = self._pyramid(images.tensors)
         outputs, anchors = self.head(maps), self.anchors(images, maps)
         counts = [level[0, 0].numel() * self.anchors.per_cell for level in maps]
@@ -71,7 +71,7 @@ class RetinaNet(Detector):
         found = [self._select(*image, counts, min_score) for image in per_image]
         return [(each.boxes, each.labels, each.scores) for each in found]
 
-    def find_at_once(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> export.Rows:
+    def _find_at_once(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> export.Rows:
         maps, classes = self._pyramid(images), len(self.classes)
         scorer, mover = self.head.classification_head, self.head.regression_head
         logits = [export.per_anchor(scorer.cls_logits(scorer.conv(level)), 1)[..., 0] for level in maps]

@@ -10,7 +10,7 @@ from PIL import Image, ImageEnhance
 from torchvision.transforms.functional import pil_to_tensor
 
 from zoo.images import read_image, upright_size
-from zoo_detection.options import DetectorOptions
+from zoo_detection.options import ImageOptions
 from zoo_detection.scenes import Scene, Truth, View
 
 # An object of which a crop leaves less becomes an ignore region: too little to find, yet no background.
@@ -20,7 +20,7 @@ _MIN_SIDE = 0.5  # pixels of the input
 
 @dataclass
 class Prepare:
-    options: DetectorOptions
+    options: ImageOptions
     training: bool
     clip: bool  # False where boxes may extend beyond the image, as full bodies do
 

@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from zoo import Model
-from zoo_segmentation.options import MACUNetOptions, MSFCNOptions, UNetOptions
+from zoo import Base
+from zoo_segmentation.options import BaseOptions, MACUNetOptions, MSFCNOptions, UNetOptions
+
+__all__ = ["BASE", "BaseOptions"]
 
 _DEFAULTS: dict[str, Any] = {
     "epochs": 100,
@@ -19,7 +21,7 @@ _DEFAULTS: dict[str, Any] = {
     "val_every": "2%",
     "val_samples": 1000,
     "val_fraction": 0.2,
-    "channels_last": True,
+    "channels_last": False,  # it breaks a net that calls `view`
 }
 _FINETUNE = {"epochs": 30, "min_steps": 300, "lr": 5e-4, "val_every": "5%"}
 
@@ -27,7 +29,6 @@ _FINETUNE = {"epochs": 30, "min_steps": 300, "lr": 5e-4, "val_every": "5%"}
 _QUICK = {
     "steps": 600,
     "patience": 0,
-    "width": 16,
     "image_size": 64,
     "lr": 3e-3,
     "warmup": "5%",
@@ -65,53 +66,58 @@ _PAPER_SINGLE_DATE = _PAPER | {
     "patience": 10,
 }
 
-_CHECK = {"width": 2, "image_size": 32, "lr": 1e-2, "val_every": "50%"}
+_CHECK = {"image_size": 32, "lr": 1e-2, "val_every": "50%"}
 
 # What `zoo info` builds the nets for: the papers' crop scenes, and WHDLD.
 _CROP_SCENES = {"bands": 4, "dates": 4, "classes": [str(number) for number in range(4)]}
 _WHDLD = {"bands": 3, "dates": 1, "classes": [str(number) for number in range(1, 7)]}
 
-UNET = Model(
+BASE = Base(
+    "segmentation",
+    "A segmenter: a logit for each class at each pixel.",
+    "zoo_segmentation.base:Segmenter",
+    api=1,
+    data="image-masks",
+    options=BaseOptions,
+    defaults=_DEFAULTS,
+    recipes={"quick": _QUICK},
+    finetune=_FINETUNE,
+    check=_CHECK,
+    facts=_WHDLD,
+    priority=2,
+)
+_BUNDLED: dict[str, Any] = {"api": 1, "defaults": {"channels_last": True}, "check": {"width": 2}}
+_NARROW = _QUICK | {"width": 16}
+
+UNET = BASE.model(
     "unet",
     "U-Net: a class for each pixel of a photo or a satellite scene. The segmenter to try first.",
     "zoo_segmentation.task:UNetSegmenter",
-    api=1,
-    data="image-masks",
     options=UNetOptions,
-    defaults=_DEFAULTS,
-    recipes={"quick": _QUICK, "paper": _PAPER_MULTI_DATE | {"batch_norm": False}},
-    finetune=_FINETUNE,
-    check=_CHECK,
+    recipes={"quick": _NARROW, "paper": _PAPER_MULTI_DATE | {"batch_norm": False}},
     inherits=("width", "batch_norm"),
     facts=_CROP_SCENES,
+    **_BUNDLED,
 )
 
-MSFCN = Model(
+MSFCN = BASE.model(
     "msfcn",
     "MSFCN: multi-scale land-cover segmentation, in 2D, or in 3D over several dates.",
     "zoo_segmentation.task:MSFCNSegmenter",
-    api=1,
-    data="image-masks",
     options=MSFCNOptions,
-    defaults=_DEFAULTS,
-    recipes={"quick": _QUICK, "paper": _PAPER_MULTI_DATE},
-    finetune=_FINETUNE,
-    check=_CHECK,
+    recipes={"quick": _NARROW, "paper": _PAPER_MULTI_DATE},
     inherits=("width", "variant"),
     facts=_CROP_SCENES,
+    **_BUNDLED,
 )
 
-MACUNET = Model(
+MACUNET = BASE.model(
     "macunet",
     "MACU-Net: land-cover segmentation with skips between all scales and asymmetric convolutions.",
     "zoo_segmentation.task:MACUNetSegmenter",
-    api=1,
-    data="image-masks",
     options=MACUNetOptions,
-    defaults=_DEFAULTS,
-    recipes={"quick": _QUICK, "paper": _PAPER_SINGLE_DATE},
-    finetune=_FINETUNE,
-    check=_CHECK,
+    recipes={"quick": _NARROW, "paper": _PAPER_SINGLE_DATE},
     inherits=("width",),
     facts=_WHDLD,
+    **_BUNDLED,
 )

@@ -9,7 +9,7 @@ from zoo import Options, about
 Width = Annotated[int, about("Channels of the finest level; each coarser one doubles them.", ge=1)]
 
 
-class SegmenterOptions(Options, frozen=True):
+class BaseOptions(Options, frozen=True):
     image_size: Annotated[
         Annotated[int, msgspec.Meta(ge=32)] | Literal["auto"],
         about("Side of a tile, in the image's own pixels. auto is 256, or less for small images."),
@@ -21,12 +21,12 @@ class SegmenterOptions(Options, frozen=True):
     colour_jitter: Annotated[float, about("Random contrast and brightness, in deviations.", ge=0, le=1)] = 0.2
 
 
-class UNetOptions(SegmenterOptions, frozen=True):
+class UNetOptions(BaseOptions, frozen=True):
     width: Width = 32
     batch_norm: Annotated[bool, about("BatchNorm after each convolution; the paper has none.")] = True
 
 
-class MSFCNOptions(SegmenterOptions, frozen=True):
+class MSFCNOptions(BaseOptions, frozen=True):
     variant: Annotated[Literal["2d", "3d"], about("2d stacks dates as channels; 3d convolves them.")] = "2d"
     width: Annotated[
         Annotated[int, msgspec.Meta(ge=1)] | Literal["auto"],
@@ -34,5 +34,5 @@ class MSFCNOptions(SegmenterOptions, frozen=True):
     ] = "auto"
 
 
-class MACUNetOptions(SegmenterOptions, frozen=True):
+class MACUNetOptions(BaseOptions, frozen=True):
     width: Width = 16

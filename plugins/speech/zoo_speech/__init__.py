@@ -1,7 +1,8 @@
 """Tacotron and the NSF vocoder: their records and recipes."""
 
-from zoo import Data, Model
+from zoo import Base, Data, Model
 from zoo_speech.options import (
+    BaseOptions,
     NiiOptions,
     NsfGanOptions,
     NsfOptions,
@@ -9,6 +10,8 @@ from zoo_speech.options import (
     TacotronOptions,
     TranscriptOptions,
 )
+
+__all__ = ["BASE", "BaseOptions"]
 
 _FEATURES = ("sample_rate", "fft_size", "window", "hop", "mels", "preemphasis", "mel_style")
 _SMALL_FEATURES = {"sample_rate": 8000, "fft_size": 256, "window": 256, "hop": 128, "mels": 20}
@@ -146,19 +149,30 @@ _NSF_PAPER = {
 }
 _NSF_CHECK = {**_SMALL_FEATURES, "width": 8, "blocks": 1, "layers": 2, "noise_layers": 2, "crop": 1024}
 
-NSF = Model(
+BASE = Base(
+    "vocoder",
+    "A vocoder: mels and pitch to a waveform.",
+    "zoo_speech.base:Vocoder",
+    api=1,
+    data="recordings",
+    options=BaseOptions,
+    defaults={**_NSF_DEFAULTS, "lr": 5e-4, "clip_norm": 10},
+    recipes={"quick": {"crop": 3200, "batch_size": 4, "lr": 2e-3, "steps": 2400, "val_every": "50%"}},
+    finetune={"lr": 3e-4, "epochs": 20, "min_steps": 1000, "val_every": "20%"},
+    check={**_SMALL_FEATURES, "crop": 1024},
+    inherits=(*_FEATURES, "pitch_range"),
+)
+
+NSF = BASE.model(
     "nsf",
     "A source-filter vocoder: mels and pitch to a waveform, trained on a spectral loss.",
     "zoo_speech.nsf.task:Nsf",
     api=1,
-    data="recordings",
     options=NsfOptions,
-    defaults={**_NSF_DEFAULTS, "lr": 5e-4, "clip_norm": 10},
     recipes={
         "quick": {**_NSF_QUICK, "crop": 3200, "lr": 4e-3, "betas": (0.9, 0.98), "steps": 2400},
         "paper": {**_NSF_PAPER, "lr": 3e-5, "batch_size": 1, "crop": 48_000, "patience": 5},
     },
-    finetune={"lr": 3e-4, "epochs": 20, "min_steps": 1000, "val_every": "20%"},
     check=_NSF_CHECK,
     inherits=_GENERATOR,
 )

@@ -73,12 +73,19 @@ class TacotronOptions(SpeechOptions, frozen=True):
         about("The usual pace, for the prior and limits."),
     ] = "auto"
 
-    vocoder: Annotated[str, about("An nsf run or file to speak through; empty uses Griffin-Lim.")] = ""
+    vocoder: Annotated[str, about("A vocoder's run or file to speak through; empty uses Griffin-Lim.")] = ""
     griffin_lim_iterations: Annotated[int, about("Rounds of phase estimation.", ge=1)] = 60
     griffin_lim_power: Annotated[float, about("Sharpens the spectrogram first.", gt=0, le=4)] = 1.3
 
 
-class NsfOptions(SpeechOptions, frozen=True):
+class BaseOptions(SpeechOptions, frozen=True):
+    """Of any vocoder."""
+
+    crop: Crop = 8000
+    pitch_shift: Annotated[float, about("Semitones that `predict` adds to the pitch.", ge=-36, le=36)] = 0
+
+
+class NsfOptions(BaseOptions, frozen=True):
     width: Annotated[
         int, about("Channels of the context and the filters; a multiple of 4.", ge=4, multiple_of=4)
     ] = 64
@@ -87,8 +94,6 @@ class NsfOptions(SpeechOptions, frozen=True):
     noise_layers: Annotated[int, about("Dilated convolutions of the noise branch.", ge=1, le=14)] = 5
     condition: Annotated[Literal["lstm", "conv"], about("What reads the features.")] = "lstm"
     mean_scale: Annotated[bool, about("New blocks scale by 1 / layers, and not by 0.1.")] = False
-    crop: Crop = 8000
-    pitch_shift: Annotated[float, about("Semitones that `predict` adds to the pitch.", ge=-36, le=36)] = 0
 
 
 class NsfGanOptions(NsfOptions, frozen=True):

@@ -1,7 +1,10 @@
 """Video super-resolution, frame interpolation and SDR to HDR for zoo. These records import no torch."""
 
-from zoo import Data, Loss, Model
+from zoo import Base, Data, Loss, Model
 from zoo_video_sr import options, recipes
+from zoo_video_sr.options import BaseOptions
+
+__all__ = ["BASE", "BaseOptions"]
 
 VIDEOS = Data(
     "videos",
@@ -60,6 +63,17 @@ _CUTS = ("scene_cuts", "segment_frames")
 _RECURRENT = ("scale", "degradation", "width", "blocks", "flow_width", "conventions", *_CUTS)
 _SLOMO = ("width", "offset_groups", "front_blocks", "blocks", *_CUTS)
 _JSI = ("scale", "width", "border", "peak_nits", *_CUTS)
+
+BASE = Base(
+    "video-sr",
+    "Video super-resolution: larger frames.",
+    "zoo_video_sr.base:Restorer",
+    api=1,
+    data="videos",
+    options=BaseOptions,
+    inherits=("scale", "degradation", *_CUTS),
+    **recipes.ANY_NET,
+)
 
 FRVSR = Model(
     "frvsr",

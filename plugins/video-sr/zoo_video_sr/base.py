@@ -1,40 +1,94 @@
-"""What the six tasks share: one way to restore a scene, which scoring, samples and `predict` all use."""
+"""The base class of video restorers. Scoring, samples and `predict` all restore a scene in one way."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from zoo import Task
+from zoo import Facts, Graph, Metric, losses
 from zoo.images import to_image
+from zoo.nets import NetTask
 from zoo_video_sr.colour import luma, to_codes
-from zoo_video_sr.examples import Example
-from zoo_video_sr.resample import mirror, trim
-from zoo_video_sr.scores import FrameScore
+from zoo_video_sr.examples import Example, RandomCrop, WholeClip
+from zoo_video_sr.export import clip_graph
+from zoo_video_sr.options import BaseOptions
+from zoo_video_sr.resample import DEGRADATIONS, Degradation, mirror, trim
+from zoo_video_sr.scores import Fidelity, FrameScore
 from zoo_video_sr.tiling import tiled
 
+__all__ = ["Restorer"]
+
+_REACH = 32  # input pixels around a tile that the net sees too
+_MULTIPLE = 8  # of the sides of its inputs
 _SAMPLE_SIDE = 320
 _SAMPLE_FRAMES = 7
 
 
-class Restorer(Task):
-    """Frames are (N, 3, H, W) in 0..1."""
+class Restorer(NetTask):
+    """`build(scale, in_channels)` gives a net from frames (N, T, 3, H, W) in 0..1 to as many larger ones.
+
+    A single frame is (N, 3, H, W).
+    """
 
     network = "generator"
     main_metric = "psnr"
     generator: nn.Module
-    scale: int
+    scale = 4  # for a model with no such option
     rate = 1  # output frames for each input frame
     peak = 255  # the targets' largest code
 
+    def __init__(self, options: BaseOptions, facts: Facts | None = None) -> None:
+        super().__init__(options, facts)
+        self.scale = getattr(options, "scale", self.scale)
+        self.add_net(scale=self.scale, in_channels=3)
+
+    @property
+    def degradation(self) -> Degradation:
+        return DEGRADATIONS[self.options.degradation]
+
+    def transform(self, training: bool) -> Callable[[Any], Example]:
+        if not training:
+            return WholeClip(self.scale, self.degradation)
+        o = self.options
+        return RandomCrop(self.scale, self.degradation, o.frames, o.crop, drift=o.drift, recolour=o.recolour)
+
+    def try_net(self) -> None:
+        self(torch.zeros(1, self.options.frames, 3, self.options.crop, self.options.crop))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        shape = (*frames.shape[:-2], *(side * self.scale for side in frames.shape[-2:]))
+        return self.expect(self.generator(frames), frames, shape, f"each frame, {self.scale} times as large")
+
+    def criteria(self) -> Mapping[str, Any]:
+        return {"pixels": losses.Charbonnier(eps=1e-3)}
+
+    def loss(self, batch: Sequence[Example]) -> Mapping[str, Tensor]:
+        low, high = self.stacked(batch)
+        return {"pixels": self.criterion["pixels"](self.inner(self(low)), self.inner(high))}
+
     def restore(self, frames: Iterable[Tensor]) -> Iterator[Tensor]:
         """The output for one scene's frames, holding only a few of them at a time."""
-        raise NotImplementedError
+        frames, count = iter(frames), self.options.frames
+        while window := list(islice(frames, count)):
+            filled = torch.stack(window + window[-1:] * (count - len(window)), 1)
+            yield from self.generate(filled, _REACH, _MULTIPLE).unbind(1)[: len(window)]
 
     def baseline(self, frames: Iterable[Tensor]) -> Iterator[Tensor]:
         """The same without learning."""
-        raise NotImplementedError
+        return (self.degradation.enlarge(frame, self.scale) for frame in frames)
+
+    def metrics(self) -> Sequence[Metric]:
+        protocol = (
+            f"Inputs: x{self.scale} by {self.degradation.description}, in windows of {self.options.frames} "
+            "frames; the bicubic baseline uses the same grid. PSNR and SSIM on BT.601 Y of all 8-bit frames, "
+            "with no border crop."
+        )
+        return [Fidelity(protocol, "bicubic", by_sequence=False)]
+
+    def graph(self) -> Graph:
+        return clip_graph(self.forward, self.options, _MULTIPLE)
 
     def scored_times(self, example: Example) -> range:
         return range(len(example.high))
@@ -68,7 +122,7 @@ class Restorer(Task):
         (height, width), border = frames.shape[-2:], self.options.border
         for dim in (-2, -1):
             frames = mirror(frames, dim, border, border + -(frames.shape[dim] + 2 * border) % multiple)
-        outputs = self.inner(tiled(self.generator, frames, self.options.tile, reach))
+        outputs = self.inner(tiled(self, frames, self.options.tile, reach))
         return outputs[..., : height * self.scale, : width * self.scale]
 
     def predict(self, batch: Sequence[Example]) -> list[Tensor]:

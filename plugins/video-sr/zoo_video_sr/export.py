@@ -1,5 +1,6 @@
 """What the video models export: one recurrent step, one window of frames, or one frame."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -56,6 +57,17 @@ def window_graph(generator: nn.Module, options: Any, scale: int) -> Graph:
             f"From {count} frames to {2 * count - 1}, at {scale} times the size. Windows share their "
             f"end frames. {_BORDER}"
         ),
+    )
+
+
+def clip_graph(function: Callable[[Tensor], Tensor], options: Any, multiple: int) -> Graph:
+    return Graph(
+        function,
+        {"frames": _frames(2 * options.frames).unflatten(0, (2, options.frames))},
+        ["outputs"],
+        axes={"frames": _sides(3, multiple, multiple)},
+        preprocessing={"colour": "RGB", "range": [0, 1], "scale": options.scale, "border": options.border},
+        usage=f"From {options.frames} frames to as many, at {options.scale} times the size. {_BORDER}",
     )
 
 

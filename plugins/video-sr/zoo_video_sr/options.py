@@ -19,14 +19,27 @@ Border = Annotated[
 JsiScale = Annotated[Literal[1, 2, 4], about("How many times larger the output is.")]
 
 
-class RestorerOptions(Options, frozen=True):
-    start: Annotated[
-        Literal["baseline", "random"], about("Start as the method without learning, or as the paper does.")
-    ] = "baseline"
+class TileOptions(Options, frozen=True):
     tile: Annotated[int, about("Larger inputs go through in tiles of this side; 0 never.", ge=0)] = 256
     val_crop: Annotated[
         int, about("While training, validate on this central square; 0 is whole frames.", ge=0)
     ] = 0
+
+
+class BaseOptions(TileOptions, frozen=True):
+    scale: Annotated[Literal[2, 4], about("How many times larger the output is.")] = 4
+    degradation: Annotated[Literal["gaussian", "bicubic"], about("How inputs are made.")] = "bicubic"
+    frames: Annotated[int, about("Frames that the net takes at once.", ge=1)] = 5
+    crop: Crop = 32
+    border: Border = 0
+    drift: Drift = 0.1
+    recolour: Recolour = 0.5
+
+
+class RestorerOptions(TileOptions, frozen=True):
+    start: Annotated[
+        Literal["baseline", "random"], about("Start as the method without learning, or as the paper does.")
+    ] = "baseline"
 
 
 class FrvsrOptions(RestorerOptions, frozen=True):

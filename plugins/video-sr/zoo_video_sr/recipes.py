@@ -50,6 +50,13 @@ def _model(defaults: Settings, quick: Settings, paper: Settings, check: Settings
     }
 
 
+ANY_NET: dict[str, Any] = {
+    # Channels-last breaks a net that calls `view`.
+    "defaults": _USUAL | {"steps": 50_000, "batch_size": 4, "lr": 2e-4, "channels_last": False},
+    "recipes": {"quick": _QUICK | {"steps": 1000, "frames": 3, "crop": 16, "lr": 2e-3}},
+    "finetune": {"steps": 5000, "lr": 5e-5},
+    "check": {"crop": 8, "warmup": 0},
+}
 _RECURRENT_QUICK: Settings = {"width": 24, "flow_width": 4, "frames": 3, "crop": 16, "flow_lr_scale": 0.2}
 _RECURRENT_PAPER: Settings = {
     "batch_size": 4,

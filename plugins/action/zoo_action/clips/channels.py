@@ -1,6 +1,6 @@
 """The channels of each kind of input, and their statistics."""
 
-from zoo_action.options import ActionOptions
+from zoo_action.options import BaseOptions
 
 # Means and deviations, as the R(2+1)D authors measured them on Kinetics.
 _PUBLISHED = {
@@ -12,11 +12,11 @@ _PUBLISHED = {
 _CHANNELS = {"rgb": ["red", "green", "blue"], "flow": ["u", "v"]}
 
 
-def channel_names(options: ActionOptions) -> list[str]:
+def channel_names(options: BaseOptions) -> list[str]:
     return [name for part in options.input.split("+") for name in _CHANNELS.get(part, [part])]
 
 
-def statistics(options: ActionOptions) -> tuple[list[float], list[float]]:
+def statistics(options: BaseOptions) -> tuple[list[float], list[float]]:
     """The mean and the deviation of each channel, with colours in 0..255."""
     colours = zip(_CHANNELS["rgb"], options.mean, options.std, strict=True)
     known = _PUBLISHED | {name: (255 * mean, 255 * std) for name, mean, std in colours}

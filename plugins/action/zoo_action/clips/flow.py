@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from zoo import ZooError
-from zoo_action.options import ActionOptions
+from zoo_action.options import BaseOptions
 
 
 @functools.cache
@@ -19,7 +19,7 @@ def _opencv() -> Any:
     return cv2
 
 
-def steps_of(frame: int, last: int, options: ActionOptions) -> list[int]:
+def steps_of(frame: int, last: int, options: BaseOptions) -> list[int]:
     """The frames that the flow at `frame` is computed from."""
     end = min(frame + options.flow_gap, last)
     return list(range(frame, end + 1)) if options.flow_chain and end > frame else [frame, end]

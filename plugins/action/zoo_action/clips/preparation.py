@@ -15,7 +15,7 @@ from zoo_action.clips import flow, sampling
 from zoo_action.clips.footage import Clip
 from zoo_action.clips.log_mel import log_mel
 from zoo_action.clips.reading import Memory, Reader
-from zoo_action.options import ActionOptions
+from zoo_action.options import BaseOptions
 
 _HELD_OUT_ONE_IN = 5
 
@@ -29,7 +29,7 @@ class Preparation:
     held_out  whether G-Blend's estimates measure on this video
     """
 
-    options: ActionOptions
+    options: BaseOptions
     facts: Facts
     memory: Memory
     hears: bool

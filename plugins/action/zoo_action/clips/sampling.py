@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 
-from zoo_action.options import ActionOptions
+from zoo_action.options import BaseOptions
 
 Box = tuple[int, int, int, int]  # left, top, width, height
 
@@ -14,14 +14,14 @@ _SCALES = (1, 0.875, 0.75, 0.66)
 _PLACES = [(x, y) for x in (0, 2, 4) for y in (0, 2, 4)] + [(x, y) for x in (1, 3) for y in (1, 3)]
 
 
-def training_frames(length: int, options: ActionOptions) -> np.ndarray:
+def training_frames(length: int, options: BaseOptions) -> np.ndarray:
     if (room := _dense_room(length, options)) >= 0:
         return random.randint(0, room) + np.arange(options.frames) * options.frame_stride
     starts, sizes = _segments(length, options.frames)
     return starts + np.random.randint(sizes)
 
 
-def testing_frames(length: int, options: ActionOptions) -> np.ndarray:
+def testing_frames(length: int, options: BaseOptions) -> np.ndarray:
     """(clips, frames). Dense clips reach from the first frame to the last, and a single one is centred."""
     clips = options.test_clips
     if (room := _dense_room(length, options)) >= 0:
@@ -31,7 +31,7 @@ def testing_frames(length: int, options: ActionOptions) -> np.ndarray:
     return starts + (sizes * (2 * np.arange(clips)[:, None] + 1) - 1) // (2 * clips)
 
 
-def _dense_room(length: int, options: ActionOptions) -> int:
+def _dense_room(length: int, options: BaseOptions) -> int:
     """The last frame where a dense clip can start. Below 0, the video is cut into segments instead."""
     return length - (options.frames - 1) * options.frame_stride - 1 if options.sampling == "dense" else -1
 
@@ -42,7 +42,7 @@ def _segments(length: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     return edges[:-1], np.diff(edges).clip(1)
 
 
-def training_box(width: int, height: int, options: ActionOptions) -> Box:
+def training_box(width: int, height: int, options: BaseOptions) -> Box:
     short = min(width, height)
     if options.crop_style == "center":
         return _squares(width, height, round(short * options.crop_fraction), [0.5])[0]
@@ -56,7 +56,7 @@ def training_box(width: int, height: int, options: ActionOptions) -> Box:
     return x * (width - across) // 4, y * (height - down) // 4, across, down
 
 
-def testing_boxes(width: int, height: int, options: ActionOptions) -> list[Box]:
+def testing_boxes(width: int, height: int, options: BaseOptions) -> list[Box]:
     """For frames whose short side is `options.short_side`, so nothing is scaled again."""
     if options.test_crops == 1:
         return _squares(width, height, options.image_size, [0.5])

@@ -1,12 +1,8 @@
 """The nets that turn a clip, or its sound, into a vector and into logits."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.utils.checkpoint import checkpoint
 
 from zoo_action.clips.channels import statistics
 from zoo_action.nets.blocks import Block, Factorised, Layers, Sizes, conv
@@ -36,7 +32,6 @@ class Tower(nn.Module):
 
     def __init__(self, options: ActionOptions) -> None:
         super().__init__()
-        self.recomputes = options.activation_checkpointing
         self.frozen_statistics = False
         self.dropout = nn.Dropout(options.dropout)
 
@@ -58,9 +53,8 @@ class Tower(nn.Module):
 
     def through_blocks(self, features: Tensor) -> Tensor:
         for stage in self.children():
-            for block in stage if isinstance(stage, nn.Sequential) else ():
-                recomputed = self.recomputes and torch.is_grad_enabled()
-                features = _recomputed(block, features) if recomputed else block(features)
+            if isinstance(stage, nn.Sequential):
+                features = stage(features)
         return features
 
     def features(self, inputs: Tensor) -> Tensor:
@@ -145,23 +139,3 @@ class AudioTower(Tower):
 
     def features(self, inputs: Tensor) -> Tensor:
         return self.feature_map(inputs).amax((2, 3))
-
-
-def _recomputed(block: nn.Module, features: Tensor) -> Tensor:
-    return checkpoint(
-        block, features, use_reentrant=False, context_fn=lambda: (nullcontext(), statistics_kept(block))
-    )
-
-
-@contextmanager
-def statistics_kept(net: nn.Module) -> Iterator[None]:
-    """For a pass that must leave no trace in BatchNorm, as the second through a block."""
-    norms = [module for module in net.modules() if isinstance(module, NORMS)]
-    before = [(norm.momentum, norm.num_batches_tracked) for norm in norms]
-    for norm in norms:
-        norm.momentum, norm.num_batches_tracked = 0.0, None
-    try:
-        yield
-    finally:
-        for norm, (momentum, count) in zip(norms, before, strict=True):
-            norm.momentum, norm.num_batches_tracked = momentum, count

@@ -15,13 +15,13 @@ from zoo_detection.crowddet.losses import emd_loss, flip_consistency, slot_targe
 from zoo_detection.crowddet.proposals import Proposer
 from zoo_detection.crowddet.pyramid import POOLED, Pyramid, pool
 from zoo_detection.crowddet.set_nms import set_nms
-from zoo_detection.detector import Detector
+from zoo_detection.detector import PyramidDetector
 from zoo_detection.options import CrowdDetOptions
 from zoo_detection.scenes import Detections, View
 
 
-class CrowdDet(Detector):
-    pad_to = 64
+class CrowdDet(PyramidDetector):
+    _pad_to = 64
 
     def __init__(self, options: CrowdDetOptions, facts: Facts) -> None:
         super().__init__(options, facts)
@@ -32,7 +32,7 @@ class CrowdDet(Detector):
         self.loss_weights = {"flip_consistency": 0.0}
 
     def loss(self, batch: list[View]) -> Mapping[str, Tensor]:
-        options, images = self.options, self.stack(batch).tensors
+        options, images = self.options, self._stack(batch).tensors
         levels = self.FPN(self.features(images))
         outputs = self.RPN(levels)
         terms = self.RPN.loss(outputs, [view.boxes for view in batch])
@@ -55,7 +55,7 @@ class CrowdDet(Detector):
             terms["flip_consistency"] = flip_consistency(stages[-1], again[-1])
         return terms
 
-    def find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
+    def _find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
         levels = self.FPN(self.features(images.tensors))
         proposals = self.RPN.propose(self.RPN(levels))
         final, counts = self.RCNN(pool(levels, proposals))[-1], [len(boxes) for boxes in proposals]
@@ -67,7 +67,7 @@ class CrowdDet(Detector):
             found.append((boxes, labels, scores, references[row]))
         return found
 
-    def find_at_once(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> export.Rows:
+    def _find_at_once(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> export.Rows:
         levels = self.FPN(self.features(images))
         image, proposals = self.RPN.propose_at_once(self.RPN(levels))
         features = export.pooled(levels[:-1], 7 - len(levels), image, proposals, POOLED, aligned=True)
@@ -75,10 +75,10 @@ class CrowdDet(Detector):
         boxes = export.clipped(boxes, sizes[image[row]]) if self.options.clip_boxes else boxes
         return image[row], boxes, labels, scores, proposals[row]
 
-    def limit(self, rows: export.Rows, images: int) -> export.Rows:
+    def _limit(self, rows: export.Rows, images: int) -> export.Rows:
         return rows  # they are still to be suppressed
 
-    def finish(self, *columns: Tensor) -> Detections:
+    def _finish(self, *columns: Tensor) -> Detections:
         options, found, proposals = self.options, Detections(*columns[:3]), columns[3]
         sets = torch.arange(len(proposals), device=proposals.device)
         if options.set_nms and len(proposals):
@@ -91,7 +91,7 @@ class CrowdDet(Detector):
             f"removes those of its image and label that it overlaps by an IoU above {self.options.nms_iou}"
             + (", unless their `proposals` are equal." if self.options.set_nms else ".")
         )
-        return export.detector_graph(self.find, self.options, self.pad_to, ["proposals"], usage)
+        return export.detector_graph(self.find, self.options, self._pad_to, ["proposals"], usage)
 
 
 def _candidates(slots: Slots, proposals: Tensor, min_score: Tensor | float) -> export.Rows:

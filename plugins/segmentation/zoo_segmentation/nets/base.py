@@ -1,6 +1,6 @@
 """What the nets share: standardised bands, any image size, and the head."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -29,25 +29,30 @@ class Net(nn.Module):
         self.mean.copy_(torch.tensor(mean))
         self.std.copy_(torch.tensor(std))
 
-    def standardise(self, images: Tensor) -> Tensor:
-        """All dates share a band's statistics, so that change over time stays visible."""
-        mean, std = (values.repeat(self.dates)[:, None, None] for values in (self.mean, self.std))
-        return torch.where(images.isnan(), 0.0, (images - mean) / std)
-
     def features(self, images: Tensor) -> Tensor:
         """For standardised images whose sides are multiples of `grid`."""
         raise NotImplementedError
 
     def forward(self, images: Tensor) -> Tensor:
-        height, width = images.shape[-2:]
-        # Written as whole cells, so that an exporter can tell that every halving is exact.
-        below, right = ((side + self.grid - 1) // self.grid * self.grid - side for side in (height, width))
-        padded = F.pad(self.standardise(images), (0, right, 0, below))
-        return F.pad(self.head(self.features(padded)), (0, -right, 0, -below))
+        standard = standardised(images, self.mean, self.std)
+        return on_grid(lambda padded: self.head(self.features(padded)), standard, self.grid)
 
     def fit_input(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         """Weights made for other bands or dates, with all but `first_conv` reshaped for this net."""
         return tensors
+
+
+def standardised(images: Tensor, mean: Tensor, std: Tensor) -> Tensor:
+    """All dates share a band's statistics, so that change over time stays visible."""
+    mean, std = (values.repeat(images.shape[-3] // len(values))[:, None, None] for values in (mean, std))
+    return torch.where(images.isnan(), 0.0, (images - mean) / std)
+
+
+def on_grid(function: Callable[[Tensor], Tensor], images: Tensor, grid: int) -> Tensor:
+    """`function(images)` for a function that needs sides which are multiples of `grid`."""
+    # Written as whole cells, so that an exporter can tell that every halving is exact.
+    below, right = ((side + grid - 1) // grid * grid - side for side in images.shape[-2:])
+    return F.pad(function(F.pad(images, (0, right, 0, below))), (0, -right, 0, -below))
 
 
 def halving_up(width: int) -> nn.ConvTranspose2d:

@@ -1,5 +1,7 @@
 """The neural filter blocks, and the sinc filters that mix two branches. All are causal."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -26,8 +28,8 @@ class FilterBlock(nn.Module):
         """Takes (batch, samples, 1) and (batch, samples, width)."""
         # tanh(x) is 2 sigmoid(2x) - 1, and a CPU's sigmoid is several times faster.
         hidden, context = self.expand(signal).tanh(), context - 1
-        for number, weight in enumerate(self.convs.parameters()):
-            dilation = 2**number
+        for number, conv in enumerate(self.convs):
+            dilation, weight = 2**number, cast(Tensor, conv.weight)
             # As an image one row high and channels-last, which convolves faster than a sequence.
             image = F.pad(hidden, (0, 0, 2 * dilation, 0)).mT[:, :, None]
             change = F.conv2d(image, 2 * weight[:, :, None], dilation=(1, dilation))[:, :, 0].mT

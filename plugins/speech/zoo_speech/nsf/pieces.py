@@ -11,7 +11,7 @@ from zoo import SampleError
 from zoo_speech.analysis import Analyser
 from zoo_speech.audio import Clip
 from zoo_speech.features import Features
-from zoo_speech.options import NsfOptions
+from zoo_speech.options import BaseOptions
 
 _SPARE_FRAMES = 10  # by which extractors' counts differ, as they treat the ends in their own ways
 
@@ -25,7 +25,7 @@ class Recording:
 
 
 class Whole:
-    def __init__(self, options: NsfOptions) -> None:
+    def __init__(self, options: BaseOptions) -> None:
         self._analyser, self._hop = Analyser(options), options.hop
 
     def __call__(self, clip: Clip) -> Recording:
@@ -46,7 +46,7 @@ class Whole:
 class RandomPiece:
     """(mel, pitch, sound) of `crop` samples. A shorter clip repeats, so that all of the piece is speech."""
 
-    def __init__(self, options: NsfOptions) -> None:
+    def __init__(self, options: BaseOptions) -> None:
         self._whole, self._hop, self._lead = Whole(options), options.hop, Features.of(options).lead
         self._frames = max(options.crop // options.hop, 1)
 

@@ -14,9 +14,9 @@ import zoo
 from zoo import Audio, Facts, Graph, Head, Metric, Task, ZooError
 from zoo_speech.analysis import Analyser
 from zoo_speech.audio import unclipped
+from zoo_speech.base import Vocoder
 from zoo_speech.clip_scores import ClipScores
 from zoo_speech.griffin_lim import griffin_lim
-from zoo_speech.nsf.task import Nsf
 from zoo_speech.options import TacotronOptions
 from zoo_speech.pictures import heat_maps
 from zoo_speech.tacotron import scores
@@ -208,7 +208,7 @@ class Tacotron(Task):
         )
 
     @cached_property
-    def _vocoder(self) -> Nsf | None:
+    def _vocoder(self) -> Vocoder | None:
         """Not a sub-module, so that it is never trained or saved with this model."""
         if not (source := self.options.vocoder):
             return None
@@ -222,7 +222,7 @@ class Tacotron(Task):
                 f"Cannot load the vocoder {source}. {cause} Give a run of nsf or nsf-gan, or use Griffin-Lim "
                 "with --set vocoder=''."
             ) from error
-        if not isinstance(vocoder := loaded.task, Nsf):
+        if not isinstance(vocoder := loaded.task, Vocoder):
             raise ZooError(f"vocoder: {source} is a {loaded.model} model. Give a run of nsf or nsf-gan.")
         if differing := self.net.features.differences(vocoder.features, "here", "in the vocoder"):
             raise ZooError(

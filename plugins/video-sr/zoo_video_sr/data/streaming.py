@@ -16,10 +16,10 @@ from torch import Tensor
 
 from zoo import Job, SampleError, ZooError, listing
 from zoo.video import HDR10, Frame, VideoWriter
+from zoo_video_sr.base import Restorer
 from zoo_video_sr.colour import HDR, SDR, to_codes
 from zoo_video_sr.data.cuts import number_scenes
 from zoo_video_sr.data.footage import Footage, is_image
-from zoo_video_sr.restorer import Restorer
 
 _REPORT_SECONDS = 20
 _log = logging.getLogger("zoo")

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from zoo import Facts, Graph, Metric, Optim, Update, ZooError, losses
+from zoo_video_sr.base import Restorer
 from zoo_video_sr.colour import HDR, SDR, hdr_to_sdr, sdr_to_hdr
 from zoo_video_sr.examples import Example, PairCrop
 from zoo_video_sr.export import frame_graph
@@ -15,18 +16,16 @@ from zoo_video_sr.jsi.filters import decompose
 from zoo_video_sr.jsi.generator import Generator
 from zoo_video_sr.options import JsiGanOptions, JsiOptions
 from zoo_video_sr.resample import BICUBIC
-from zoo_video_sr.restorer import Restorer
 from zoo_video_sr.scores import Fidelity
 
 
 class JsiNet(Restorer):
     options: JsiOptions
     peak = HDR.peak
+    tries_net = False
 
-    def __init__(self, options: JsiOptions, facts: Facts | None = None) -> None:
-        super().__init__(options, facts)
-        self.scale = options.scale
-        self.generator = Generator(options)
+    def build(self) -> Generator:
+        return Generator(self.options)
 
     def transform(self, training: bool) -> Callable[[Any], Example]:
         if training:
@@ -82,7 +81,7 @@ class JsiGan(JsiNet):
         }
     )
 
-    def __init__(self, options: JsiGanOptions, facts: Facts | None = None) -> None:
+    def __init__(self, options: Any, facts: Facts | None = None) -> None:
         super().__init__(options, facts)
         self.image_discriminator = Discriminator(options.discriminator_width)
         self.detail_discriminator = Discriminator(options.discriminator_width)

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo import Facts, Graph, Metric, losses
+from zoo import Graph, Metric
+from zoo_video_sr.base import Restorer
 from zoo_video_sr.examples import Example, RandomCrop, WholeClip
 from zoo_video_sr.export import window_graph
 from zoo_video_sr.options import SlomoOptions
 from zoo_video_sr.resample import BICUBIC
-from zoo_video_sr.restorer import Restorer
 from zoo_video_sr.scores import Fidelity
 from zoo_video_sr.slomo.generator import Generator
 
@@ -23,10 +23,13 @@ class ZoomingSlomo(Restorer):
     options: SlomoOptions
     scale = 4
     rate = 2
+    tries_net = False
 
-    def __init__(self, options: SlomoOptions, facts: Facts | None = None) -> None:
-        super().__init__(options, facts)
-        self.generator = Generator(options, self.scale)
+    def build(self, scale: int) -> Generator:
+        return Generator(self.options, scale)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.generator(frames)
 
     def transform(self, training: bool) -> Callable[[Any], Example]:
         if not training:
@@ -43,9 +46,6 @@ class ZoomingSlomo(Restorer):
             drift=o.drift,
             recolour=o.recolour,
         )
-
-    def criteria(self) -> Mapping[str, Any]:
-        return {"pixels": losses.Charbonnier(eps=1e-3)}
 
     def loss(self, batch: Sequence[Example]) -> Mapping[str, Tensor]:
         low, high = self.stacked(batch)

@@ -1,7 +1,7 @@
 """The two stages: FRVSR on pixel losses, and TecoGAN, which continues from it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from statistics import fmean
@@ -13,11 +13,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo import Facts, Graph, Metric, Optim, Update, Weights, losses
-from zoo_video_sr.examples import Example, RandomCrop, WholeClip
+from zoo_video_sr.base import Restorer
+from zoo_video_sr.examples import Example
 from zoo_video_sr.export import step_graph
 from zoo_video_sr.options import FrvsrOptions, TecoganOptions
-from zoo_video_sr.resample import DEGRADATIONS
-from zoo_video_sr.restorer import Restorer
 from zoo_video_sr.scores import Fidelity
 from zoo_video_sr.tecogan import checkpoints
 from zoo_video_sr.tecogan.discriminator import Discriminator, flows_to_middle, ping_pong, triplets
@@ -34,18 +33,10 @@ _FEATURE_WEIGHTS = (0.02 * 64 / 12, 0.02 * 64 / 14, 0.02 * 128 / 24, 0.02 * 256 
 class Frvsr(Restorer):
     options: FrvsrOptions
     generator: Generator
+    tries_net = False
 
-    def __init__(self, options: FrvsrOptions, facts: Facts | None = None) -> None:
-        super().__init__(options, facts)
-        self.scale = options.scale
-        self.degradation = DEGRADATIONS[options.degradation]
-        self.generator = Generator(options)
-
-    def transform(self, training: bool) -> Callable[[Any], Example]:
-        if not training:
-            return WholeClip(self.scale, self.degradation)
-        o = self.options
-        return RandomCrop(self.scale, self.degradation, o.frames, o.crop, drift=o.drift, recolour=o.recolour)
+    def build(self) -> Generator:
+        return Generator(self.options)
 
     def criteria(self) -> Mapping[str, Any]:
         return {"content": losses.MSE(), "warp": losses.MSE()}
@@ -75,9 +66,6 @@ class Frvsr(Restorer):
         warm_up = opening[:0:-1]
         outputs = self.generator.stream(chain(warm_up, opening, frames), self.options.tile)
         return islice(outputs, len(warm_up), None)
-
-    def baseline(self, frames: Iterable[Tensor]) -> Iterator[Tensor]:
-        return (self.degradation.enlarge(frame, self.scale) for frame in frames)
 
     def scored_times(self, example: Example) -> range:
         return range(_UNSCORED * example.opens, len(example.high) - _UNSCORED * example.closes)
@@ -119,7 +107,7 @@ class Tecogan(Frvsr):
         {"ping_pong": 0.5, "adversarial": 0.01, "perceptual": 0.2, "features": 1.0, "discriminator": 1.0}
     )
 
-    def __init__(self, options: TecoganOptions, facts: Facts | None = None) -> None:
+    def __init__(self, options: Any, facts: Facts | None = None) -> None:
         super().__init__(options, facts)
         self.discriminator = Discriminator(options.discriminator_width)
         if options.start == "baseline":

@@ -1,0 +1,136 @@
+"""The base class of image classifiers."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from zoo import Facts, Graph, Metric, ZooError
+from zoo.images import contact_sheet, to_image
+from zoo.losses import BinaryCrossEntropy, CrossEntropy
+from zoo.metrics import Classification, MultiLabel
+from zoo.nets import NetTask
+from zoo_classification.export import classifier_graph
+from zoo_classification.options import BaseOptions
+from zoo_classification.transforms import Preparation, mix
+
+__all__ = ["Classifier"]
+
+Batch = tuple[Tensor, Tensor]
+
+_THUMBNAIL = 64  # px; images up to this side are mostly digits, signs or icons, framed tightly
+_STRIDE = 32
+_SHOWN = 24
+_USUAL: dict[str, Any] = {  # ImageNet's
+    "image_size": 224,
+    "mean": (0.485, 0.456, 0.406),
+    "std": (0.229, 0.224, 0.225),
+    "interpolation": "bicubic",
+    "crop_fraction": 0.875,
+    "crop_mode": "center",
+}
+
+
+class Classifier(NetTask):
+    """`build(num_classes, in_channels)` gives a net from normalised images (N, C, side, side) to logits."""
+
+    def __init__(self, options: BaseOptions, facts: Facts) -> None:
+        super().__init__(options, facts | {"classes": _class_names(facts)})
+        self.classes: list[str] = self.facts["classes"]
+        self.multi_label = bool(facts.get("multi_label"))
+        self.main_metric = "map" if self.multi_label else "top1"
+        self.add_net(num_classes=len(self.classes), in_channels=options.channels)
+
+    @classmethod
+    def settle(cls, options: Any, facts: Facts) -> Mapping[str, Any]:
+        return cls._settled(options, facts, {})
+
+    @staticmethod
+    def _settled(
+        options: BaseOptions, facts: Facts, usual: Mapping[str, Any], fixed_size: bool = False, least: int = 0
+    ) -> dict[str, Any]:
+        """`usual` is the preprocessing of the net's published weights."""
+        side, values = facts.get("image_side"), _USUAL | dict(usual)
+        photos = not side or side > _THUMBNAIL
+        if side and not options.load:  # loaded weights want what they were trained with
+            values |= {"crop_mode": "center", "crop_fraction": 0.9 if photos else 1.0}
+            if not fixed_size:
+                size = min(math.ceil(side / _STRIDE) * _STRIDE, options.max_image_size)
+                values["image_size"] = max(size, least)
+        values |= {
+            "crop_area": 0.35 if photos else 0.8,
+            "flip": photos,
+            # With no data at hand these are published weights, whose scores rest on every pixel.
+            "fast_decoding": bool(side),
+            "freeze": [],
+        }
+        return {name: value for name, value in values.items() if getattr(options, name) == "auto"}
+
+    def transform(self, training: bool) -> Preparation:
+        return Preparation(self.options, self.facts, training)
+
+    def try_net(self) -> None:
+        self(torch.zeros(2, self.options.channels, self.options.image_size, self.options.image_size))
+
+    def forward(self, images: Tensor) -> Tensor:
+        meaning = f"a logit for each of the {len(self.classes):,} classes"
+        return self.expect(self.net(images), images, (images.shape[0], len(self.classes)), meaning)
+
+    def criteria(self) -> Mapping[str, Any]:
+        loss = BinaryCrossEntropy() if self.multi_label else CrossEntropy(self.options.label_smoothing)
+        return {"classification": loss}
+
+    def loss(self, batch: Batch) -> Mapping[str, Tensor]:
+        images, targets = batch
+        if alpha := float(self.options.mixup):
+            alphas = images.new_full((len(images),), alpha)
+            shares = torch.distributions.Beta(alphas, alphas, validate_args=False).sample()
+            soft = targets if self.multi_label else F.one_hot(targets, len(self.classes)).float()
+            images, targets = mix(images, soft, shares)
+        return {"classification": self.criterion["classification"](self(images), targets)}
+
+    def head_inputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        head = self.get_submodule(next(iter(self.heads)))
+        seen: list[Tensor] = []
+        with head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            self(batch[0])
+        # A few nets apply the head at every position and average afterwards, which comes to the same.
+        features = seen[0].movedim(-1, 1) if isinstance(head, nn.Linear) else seen[0]
+        return features.reshape(*features.shape[:2], -1).mean(2), batch[1]
+
+    def evaluate(self, batch: Batch) -> Tensor:
+        return self(batch[0]).float()
+
+    def predict(self, batch: Batch) -> Tensor:
+        logits = self.evaluate(batch)
+        return logits.sigmoid() if self.multi_label else logits.softmax(1)
+
+    def metrics(self) -> Sequence[Metric]:
+        return [MultiLabel(self.classes) if self.multi_label else Classification(self.classes)]
+
+    def samples(self, batch: Batch) -> Mapping[str, Any]:
+        images, targets = batch[0][:_SHOWN], batch[1][:_SHOWN]
+        scores = self.predict((images, targets))
+        guesses = scores > 0.5 if self.multi_label else scores.argmax(1)
+        preparation = self.transform(training=False)
+        pictures = [to_image(image * preparation.std + preparation.mean) for image in images.float().cpu()]
+        return {"predictions": contact_sheet(pictures, self._captions(targets), self._captions(guesses))}
+
+    def graph(self) -> Graph:
+        return classifier_graph(self.forward, self.transform(training=False), self.multi_label, "The net")
+
+    def _captions(self, labels: Tensor) -> list[str]:
+        rows = [row.nonzero().flatten() if self.multi_label else row[None] for row in labels]
+        return [", ".join(self.classes[index] for index in row.tolist()) or "(none)" for row in rows]
+
+
+def _class_names(facts: Facts) -> list[str]:
+    names = facts.get("classes") or [str(index) for index in range(facts.get("unnamed_classes", 0))]
+    if not names:
+        raise ZooError(
+            "The data does not say which classes it has. Give a torch Dataset a `classes` list of names."
+        )
+    return names

@@ -1,0 +1,149 @@
+"""What the base classes of tasks share: building an author's net, trying it, and finding its heads."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from zoo_trainer.contract.task import Head, Task
+from zoo_trainer.errors import ZooError, listing
+from zoo_trainer.hardware.seeding import callers_randomness_kept
+from zoo_trainer.layers import statistics_kept
+
+__all__ = ["NetTask", "statistics_kept"]
+
+
+class WrongSize(ZooError):
+    """An output has the dimensions that the task needs, but not their sizes."""
+
+
+class NetTask(Task):
+    """A task that knows its data, losses and scores, and takes its net from `build`."""
+
+    network = "net"
+    tries_net = True
+    net: Any
+
+    def build(self, *args: Any, **sizes: Any) -> nn.Module:
+        raise ZooError(f"{type(self).__name__} needs a `build` method that returns its net.")
+
+    def try_net(self) -> None:
+        """Pass made-up inputs through the net, as prediction does."""
+
+    def add_net(self, *, reserved: int = 0, **counts: int) -> None:
+        """Build the net with those `counts` that `build` takes, as the attribute that `network` names.
+
+        `reserved` counts the entries of `num_classes` that come before the first class.
+        """
+        net = self._tried(built_with(self.build, counts, type(self).__name__), self.tries_net)
+        self.checkpoint_blocks = self.checkpoint_blocks or getattr(net, "checkpoint_blocks", ())
+        if self.tries_net and not self.heads and "num_classes" in counts:
+            heads = self._find_heads(net, counts, reserved)
+            self.heads = {f"{self.network}.{name}": head for name, head in heads.items()}
+            setattr(self, self.network, net)
+
+    def expect(self, output: Any, inputs: Tensor, shape: Sequence[int | str], meaning: str) -> Tensor:
+        """The net's output as a tensor of that shape, in which a word stands for any size."""
+        if isinstance(output, Mapping):  # as torchvision's segmenters and transformers' models answer
+            output = output.get("logits", output.get("out", output))
+        output = getattr(output, "logits", output)
+        is_tensor = isinstance(output, Tensor)
+        is_alike = is_tensor and output.ndim == len(shape)
+        if is_alike and all(
+            isinstance(size, str) or size == output.shape[at] for at, size in enumerate(shape)
+        ):
+            return output
+        found = f"the shape {_written(output.shape)}" if is_tensor else f"a {type(output).__name__}"
+        raise (WrongSize if is_alike else ZooError)(
+            f"{type(self).__name__} returns {found} for inputs of the shape {_written(inputs.shape)}. "
+            f"It must return the shape {_written(shape)}: {meaning}."
+        )
+
+    def _tried(self, net: Any, tries: bool) -> nn.Module:
+        name = type(self).__name__
+        if not isinstance(net, nn.Module) or next(net.parameters(), None) is None:
+            raise ZooError(f"{name} must give an nn.Module with parameters, and gave a {type(net).__name__}.")
+        setattr(self, self.network, net)
+        if not tries:
+            return net
+        modes = {module: module.training for module in self.cpu().modules()}
+        try:
+            with torch.no_grad():  # this also gives lazy layers their sizes
+                self.eval().try_net()
+        except (RuntimeError, ValueError, TypeError, AssertionError, IndexError) as error:
+            raise ZooError(f"{name} fails on this task's inputs. {_explained(error)}") from error
+        finally:
+            for module, training in modes.items():
+                module.training = training
+        return net
+
+    @callers_randomness_kept()
+    def _find_heads(self, net: nn.Module, sizes: Mapping[str, int], reserved: int) -> dict[str, Head]:
+        """The layers that grow in a net for one class more."""
+        count = sizes["num_classes"]
+        other = built_with(self.build, {**sizes, "num_classes": count + 1}, type(self).__name__)
+        if any(map(nn.parameter.is_lazy, other.parameters())):
+            setattr(self, self.network, other)
+            with torch.no_grad(), suppress(ZooError):  # its output has one class too many
+                other.eval()
+                self.try_net()
+        rows, grown = _rows(net), _rows(other)
+        heads = {}
+        for name in rows:
+            each = grown.get(name, 0) - rows[name]
+            if each == 1 and rows[name] == count:
+                heads[name] = Head("classes", reserved=reserved)
+            elif reserved and each > 1 and rows[name] == each * count:  # as torchvision's detectors have it
+                layout = "width" if isinstance(net.get_submodule(name), nn.Linear) else "repeats"
+                heads[name] = Head("classes", reserved=reserved, **{layout: each})
+        if rows == grown and rows and rows[last := list(rows)[-1]] == count:  # its size is fixed
+            heads[last] = Head("classes", reserved=reserved)
+        return heads
+
+
+def built_with(build: Callable[..., Any], sizes: Mapping[str, int], name: str) -> Any:
+    signature = inspect.signature(build)
+    is_relay = inspect.ismethod(build) and any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    taken = {key: size for key, size in sizes.items() if is_relay or key in signature.parameters}
+    try:
+        signature.bind(**taken)
+    except TypeError as error:
+        raise ZooError(
+            f"{name} cannot be built: {error}. Give its arguments defaults, or call them {listing(sizes)}."
+        ) from error
+    return build(**taken)
+
+
+def _rows(net: nn.Module) -> dict[str, int]:
+    """The first dimension of each layer's weight."""
+    weights = ((name, getattr(layer, "weight", None)) for name, layer in net.named_modules())
+    return {
+        name: len(weight)
+        for name, weight in weights
+        if name and isinstance(weight, Tensor) and not nn.parameter.is_lazy(weight) and weight.ndim
+    }
+
+
+def _written(shape: Sequence[int | str]) -> str:
+    return f"({', '.join(map(str, shape))})"
+
+
+def _explained(error: Exception) -> str:
+    """With the inputs and the author's own line, both taken from the traceback."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    calls = (f.f_locals.get("args", ()) for f, _ in frames if isinstance(f.f_locals.get("self"), nn.Module))
+    shapes = next(([_written(t.shape) for t in args if isinstance(t, Tensor)] for args in calls if args), [])
+    own = [
+        f" ({frame.f_code.co_filename}, line {line})"
+        for frame, line in frames
+        if frame.f_globals["__name__"].partition(".")[0] != "torch" and frame.f_code.co_name == "forward"
+    ]
+    given = f"They have the shape {' and '.join(shapes)}. " if shapes else ""
+    return (
+        f"{given}{type(error).__name__}: {str(error).rstrip('.')}{own[-1] if own else ''}. "
+        "If it needs another size, `zoo info` lists the options, such as --set image_size=224."
+    )
