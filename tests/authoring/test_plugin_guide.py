@@ -12,8 +12,10 @@ from plugin_folders import install  # noqa: F401
 
 import zoo
 from zoo.catalog import discovery
+from zoo.config.resolving import resolve
 
-GUIDE = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+GUIDE = (DOCS / "plugins.md").read_text()
 FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", GUIDE, re.DOTALL))
 
 
@@ -40,6 +42,27 @@ def test_the_guide_lists_the_kits_checks():
         tuple(re.findall(r"^\| `(\w+)` \|", GUIDE.partition("| Check |")[2], re.MULTILINE))
         == zoo.testing.CHECKS
     )
+
+
+def test_a_net_in_a_file(cli):
+    sample = sample_of("image-folders", "sample")
+    (sample / "train").rename("photos")
+    *_, direct, _, exported = (cli(*shlex.split(line)[1:]) for line in FILES["bare.sh"].splitlines())
+    assert [line.split()[:2] for line in exported.out.splitlines()] == [
+        line.split()[:2] for line in direct.out.splitlines()
+    ]
+    assert len(direct.out.splitlines()) == len(list(Path("photos").glob("*/*")))
+
+
+def test_a_net_on_a_base_class(cli):
+    assert "1 model passed" in cli("plugin", "check", "cells.py:Cells").err
+
+
+def test_the_record_of_a_subclass():
+    (code,) = re.findall(r"```python\n(.*?)```", (DOCS / "bases.md").read_text(), re.DOTALL)
+    Path("record.py").write_text(code)
+    values = resolve(runpy.run_path("record.py")["OKAPI"], recipe="quick").values
+    assert (values["width"], values["lr"], values["steps"], values["batch_size"]) == (64, 2e-3, 450, 4)
 
 
 def test_the_script_and_its_port(cli, monkeypatch):

@@ -16,6 +16,7 @@ import torch
 from PIL import Image
 
 import zoo
+from zoo.catalog import discovery
 from zoo.testing.trial import Trial
 
 PAGE = (Path(__file__).parents[2] / "docs/export.md").read_text()
@@ -114,7 +115,7 @@ def test_a_detectors_onnx_file_finds_the_same_boxes(tmp_path):
 def test_a_detectors_batched_steps_equal_its_loop_over_images(model):
     from tiny_detectors import build
 
-    task = build(zoo.discovery.find_model(model)).eval()
+    task = build(discovery.find_model(model)).eval()
     inputs = task.graph().inputs.values()
     with torch.no_grad():
         expected = task.find(*inputs)

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from public_surface import promised, surface
+from public_surface import lost, promised, surface
 
 
 @pytest.fixture(scope="module")
@@ -12,7 +12,12 @@ def facts():
 
 
 def test_nothing_that_was_promised_is_gone_or_changed(facts):
-    assert sorted(promised() - facts) == []
+    assert lost(facts) == []
+
+
+def test_an_option_may_move_into_the_core_but_not_go(facts):
+    moved = "zoo-plugin-action R3dOptions --set activation_checkpointing"
+    assert moved not in facts and moved in lost(facts - {"every model --set activation_checkpointing"})
 
 
 def test_no_promised_call_needs_a_new_argument(facts):

@@ -1,6 +1,7 @@
 """All that programs may rely on, one fact a line. Run this file to add new facts to the snapshot."""
 
 import dataclasses
+import importlib
 import inspect
 import re
 import typing
@@ -20,6 +21,8 @@ _MANUAL = "".join(
 )
 # A member of a class is public if the manual names it.
 _DOCUMENTED = set(re.findall(r"\w+", " ".join(re.findall(r"```[^`]+```|`[^`\n]+`", _MANUAL))))
+# A base class promises its tables' members, beside those of `zoo.nets.NetTask`.
+_OF_BASES = set(re.findall(r"^\| `(\w+)", (SNAPSHOT.parents[1] / "docs/bases.md").read_text(), re.MULTILINE))
 # Users get these from functions, and never make them.
 _RESULTS = {"Job", "Predictor", "Run"}
 
@@ -46,7 +49,7 @@ def _parameters(name, function):
         yield f"{name}({parameter.name}) {place}{value}"
 
 
-def _python(name, thing):
+def _python(name, thing, documented=_DOCUMENTED):
     yield name
     if inspect.isfunction(thing) or inspect.ismethod(thing):
         yield from _parameters(name, thing)
@@ -61,7 +64,7 @@ def _python(name, thing):
             and thing.__name__ not in _RESULTS
         ):
             yield from _parameters(name, thing)
-        for member in set().union(*map(member_names, ours)) & _DOCUMENTED:
+        for member in set().union(*map(member_names, ours)) & documented:
             found = getattr(thing, member, None)
             yield from _python(f"{name}.{member}", found if inspect.isroutine(found) else None)
 
@@ -130,7 +133,22 @@ def surface():
     for module in (zoo, *(getattr(zoo, name) for name in zoo.PUBLIC_MODULES)):
         for name in module.__all__:
             facts.update(_python(f"{module.__name__}.{name}", getattr(module, name)))
+    for base in discovery.entries("zoo.bases"):
+        for module in map(importlib.import_module, base_modules(base)):
+            for name in module.__all__:
+                facts.update(_python(f"{module.__name__}.{name}", getattr(module, name), _OF_BASES))
     return facts
+
+
+def base_modules(entry):
+    return entry.value.partition(":")[0], entry.record.target.partition(":")[0]
+
+
+def lost(facts):
+    """The promises that `facts` break. A model's option may move to every model."""
+    return [
+        line for line in promised() - facts if re.sub(r".* --set", "every model --set", line) not in facts
+    ]
 
 
 def promised():
