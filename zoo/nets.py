@@ -34,15 +34,15 @@ class NetTask(Task):
     def try_net(self) -> None:
         """Pass made-up inputs through the net, as prediction does."""
 
-    def add_net(self, *, reserved: int = 0, **counts: int) -> None:
-        """Build the net with those `counts` that `build` takes, as the attribute that `network` names.
+    def add_net(self, *, reserved: int = 0, **arguments: int) -> None:
+        """Build the net with those `arguments` that `build` takes, as the attribute that `network` names.
 
         `reserved` counts the entries of `num_classes` that come before the first class.
         """
-        net = self._tried(built_with(self.build, counts, type(self).__name__), self.tries_net)
+        net = self._tried(built_with(self.build, arguments, type(self).__name__), self.tries_net)
         self.checkpoint_blocks = self.checkpoint_blocks or getattr(net, "checkpoint_blocks", ())
-        if self.tries_net and not self.heads and "num_classes" in counts:
-            heads = self._find_heads(net, counts, reserved)
+        if self.tries_net and not self.heads and "num_classes" in arguments:
+            heads = self._find_heads(net, arguments, reserved)
             self.heads = {f"{self.network}.{name}": head for name, head in heads.items()}
             setattr(self, self.network, net)
 
