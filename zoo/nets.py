@@ -1,6 +1,7 @@
 """What the base classes of tasks share: building an author's net, trying it, and finding its heads."""
 
 import inspect
+import logging
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +15,11 @@ from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.hardware.seeding import callers_randomness_kept
 from zoo_trainer.layers import statistics_kept
 
+log = logging.getLogger("zoo")
+
 __all__ = ["NetTask", "statistics_kept"]
+
+_TORCHVISIONS_HEADS = ("box_predictor.cls_score", "box_predictor.bbox_pred", "classification_head.cls_logits")
 
 
 class WrongSize(ZooError):
@@ -74,6 +79,8 @@ class NetTask(Task):
         try:
             with torch.no_grad():  # this also gives lazy layers their sizes
                 self.eval().try_net()
+        except WrongSize as error:
+            raise WrongSize(f"{error} A net gets only the arguments that its signature names.") from error
         except (RuntimeError, ValueError, TypeError, AssertionError, IndexError) as error:
             raise ZooError(f"{name} fails on this task's inputs. {_explained(error)}") from error
         finally:
@@ -95,6 +102,8 @@ class NetTask(Task):
         heads = {}
         for name in rows:
             each = grown.get(name, 0) - rows[name]
+            if rows == grown and name.endswith(_TORCHVISIONS_HEADS):
+                each = rows[name] // count
             if each == 1 and rows[name] == count:
                 heads[name] = Head("classes", reserved=reserved)
             elif reserved and each > 1 and rows[name] == each * count:  # as torchvision's detectors have it
@@ -102,6 +111,11 @@ class NetTask(Task):
                 heads[name] = Head("classes", reserved=reserved, **{layout: each})
         if rows == grown and rows and rows[last := list(rows)[-1]] == count:  # its size is fixed
             heads[last] = Head("classes", reserved=reserved)
+        if not heads and self.options.load and self.options.data:
+            log.warning(
+                f"No head was found in {type(self).__name__}, so loaded weights fit only the classes that "
+                "they were trained on, in that order. To change classes, declare `heads` on a base class."
+            )
         return heads
 
 

@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 import torch
 import toys
+from click.shell_completion import ShellComplete
 from safetensors.torch import save_file
 from torch import nn
 from torchvision import datasets
 
 import zoo
 from zoo.catalog import discovery
+from zoo.cli.root import root
 from zoo_trainer.storage.files import read_tensors, save_tensors
 
 NET = """
@@ -136,6 +138,14 @@ def test_a_run_never_imports_the_file_that_it_names(cli, run, photos):
     ]
     refusals = [cli(*command, fails=True) for command in commands]
     assert "net.py:Net" in cli("info", run, "--json").json["network"]["error"]
+    cli("info", run, "--set", "image_size=64")
+    Path("net.py:Net").touch()  # as a stored `--load backbone=...` may name it
+    cli("info", "net.py:Net", fails=True)
+    Path("net.py:Net").unlink()
+    for target in run, "net.py:Net":
+        assert not ShellComplete(root, {}, "zoo", "").get_completions(
+            ["eval", str(target), "--set"], "image_s"
+        )
     with pytest.raises(zoo.ZooError, match="only a file that you name"):
         zoo.load(run)
     assert not Path("imported").exists()
@@ -280,6 +290,7 @@ def test_a_torchvision_detector_needs_no_zoo_code(cli, boxes):
     assert {"loss_classifier", "loss_objectness"} <= toys.rows(Path("run"), "train")[0].keys()
     task = zoo.load("boxes.py:net", load="run").task
     assert set(task.heads.values()) == {zoo.Head("classes", reserved=1), zoo.Head("classes", 4, 1)}
+    assert zoo.load(task.net, load="run").task.heads == task.heads  # as a ready module
     asked = [picture_in(boxes), "--set", "min_score=0", "--json"]
     (found,) = cli("predict", "boxes.py:net", "--load", "run", *asked).lines
     assert found["labels"] and set(found["labels"]) <= set(task.classes)
@@ -328,3 +339,63 @@ def test_data_that_fits_two_tasks_is_settled_by_the_net_or_the_user(cli):
     )
     assert "data_source=video-lists" in refusal.err and "data_source=image-tables" in refusal.err
     cli("train", "any.py:net", "--data", table / "labels.csv", "--set", "data_source=image-tables", *SMALL)
+
+
+@pytest.mark.parametrize("module", ["project_nets.blocks", ".blocks"])
+def test_a_file_imports_from_its_project(cli, photos, module):
+    Path("project_nets").mkdir()
+    Path("project_nets/blocks.py").write_text(NET)
+    Path("project_nets/main.py").write_text(f"from {module} import Net")
+    assert "Finished main.py:Net" in cli("train", "project_nets/main.py:Net", "--data", photos, *SMALL).out
+
+
+def small_net(classes):
+    return nn.Sequential(nn.Conv2d(3, 4, 8), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, classes))
+
+
+def test_loading_and_lora_leave_a_ready_module_alone(photos):
+    net, picture = small_net(len(list(photos.glob("train/*/")))), picture_in(photos)
+    options = {"steps": 3, "batch_size": 4, "image_size": 32}
+    zoo.train(net, photos, out="first", **options)
+    first = zoo.load(net, load="first")
+    before, names = first.predict(picture), list(net.state_dict())
+    zoo.finetune(net, photos, out="second", load="first", lora_rank=2, **options)
+    assert list(net.state_dict()) == names
+    assert zoo.load(net, load="second").predict(picture) != before == first.predict(picture)
+
+
+class Cosine(nn.Module):
+    def __init__(self, num_classes):
+        super().__init__()
+        self.body, self.fc = small_net(6), nn.Linear(6, num_classes, bias=False)
+
+    def forward(self, x):
+        return nn.functional.linear(self.body(x), nn.functional.normalize(self.fc.weight))
+
+
+class Scaled(Cosine):
+    def forward(self, x):
+        return 10 * self.fc(self.body(x))
+
+
+class Logged(Cosine):
+    def forward(self, x):
+        return self.fc(self.body(x)).log_softmax(1)
+
+
+@pytest.mark.parametrize(("net", "fits"), [(Cosine, False), (Scaled, False), (Logged, True)])
+def test_only_a_head_that_gives_the_logits_is_fitted_alone(photos, caplog, net, fits):
+    caplog.set_level("INFO", "zoo")
+    zoo.train(net, photos, out="first", steps=0, image_size=32)
+    zoo.finetune(net, photos, load="first", steps=1)
+    assert ("Fitting the head" in caplog.text) == fits
+
+
+def test_a_net_without_a_head_is_named_when_it_is_fine_tuned(scenes, caplog):
+    def net(num_classes, in_channels):
+        return nn.Sequential(nn.Conv2d(in_channels, 4, 2, 2), nn.ConvTranspose2d(4, num_classes, 2, 2))
+
+    zoo.train(net, scenes, out="first", steps=0)
+    assert "No head" not in caplog.text
+    zoo.finetune(net, scenes, load="first", steps=0)
+    assert "No head was found" in caplog.text

@@ -12,6 +12,7 @@ from torch import nn
 
 import zoo
 from zoo_trainer.hardware import devices
+from zoo_trainer.scoring.scoreboard import Scoreboard
 from zoo_trainer.storage.checkpoints import Checkpoints
 
 TINY = ["--batch-size", 4, "--set", "image_size=32", "--set", "val_samples=8"]
@@ -75,6 +76,9 @@ def test_branches_from_the_command_line(cli):
     assert "one of the steps 0, 2, 4, 6" in cli("resume", "old", "--from", 3, fails=True).err
     assert "already holds a run" in cli("resume", "old", "--from", 2, "--out", "old", fails=True).err
     assert "more than the 3" in cli("resume", "old", "--from", 4, "--steps", 3, "--out", "x", fails=True).err
+    assert (
+        "a checkpoint already" in cli("resume", "old/checkpoints/step-00000002", "--from", 4, fails=True).err
+    )
     assert not Path("x").exists()
 
 
@@ -187,6 +191,23 @@ def test_early_stopping_waits_for_a_lower_rate(tmp_path, options, rates):
     assert run.summary["stopped_early"] and [row["lr"] for row in toys.rows(tmp_path, "train")] == rates
 
 
+def test_a_checkpoint_without_the_plateaus_own_entry_resumes_exactly(tmp_path, monkeypatch):
+    class Erring(Stalling):
+        main_metric, higher_is_better = "error", False
+
+    def as_released(board):
+        """It counted all validations since the last gain: those of steps 3 to 5."""
+        return {"results": state_dict(board)["results"], "stale": 3, "plateaus": board.plateaus}
+
+    options, state_dict = PLATEAU | {"plateau_patience": 2}, Scoreboard.state_dict
+    zoo.train(Erring, toys.blobs(), out=tmp_path / "whole", **options)
+    with monkeypatch.context() as patch, pytest.raises(zoo.Interrupted):
+        patch.setattr(Scoreboard, "state_dict", as_released)
+        zoo.train(Erring, toys.blobs(), out=tmp_path / "old", trackers=[toys.StopAt(6)], **options)
+    zoo.resume(tmp_path / "old", toys.blobs(), model=Erring)
+    assert toys.rows(tmp_path / "old") == toys.rows(tmp_path / "whole")
+
+
 def test_a_list_of_devices_gives_each_rank_its_own(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
     monkeypatch.setattr(torch.cuda, "set_device", lambda index: None)
@@ -250,8 +271,10 @@ def test_a_models_own_options_of_the_same_names_stay_its_own(tmp_path):
         lora_rank: int = 4
 
     record = zoo.Model("own", "", toys.Classifier, api=1, data="", options=Options)
-    zoo.train(record, toys.blobs(), out=tmp_path, steps=1)
-    assert "lora" not in json.loads((tmp_path / "split.json").read_text())
+    zoo.train(record, toys.blobs(), out=tmp_path / "a", steps=1, lora_rank=8)
+    assert "lora" not in json.loads((tmp_path / "a/split.json").read_text())
+    zoo.finetune(record, toys.blobs(), out=tmp_path / "b", load=str(tmp_path / "a"), steps=1)
+    assert [zoo.load(record, load=str(tmp_path / run)).task.options.lora_rank for run in "ab"] == [8, 8]
 
 
 def sample_losses(folder):

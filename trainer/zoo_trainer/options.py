@@ -115,9 +115,9 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.eval_batch_size or max(1, min(self.batch_size // self.accumulate, 32))
 
 
-def is_redeclared(options: TrainerOptions, name: str) -> bool:
+def is_redeclared(options: type[TrainerOptions], name: str) -> bool:
     """Whether a model declares this common option itself. It had the name first, and acts on it alone."""
-    return sum(name in inspect.get_annotations(kind) for kind in type(options).__mro__) > 1
+    return sum(name in inspect.get_annotations(kind) for kind in options.__mro__) > 1
 
 
 def parse_device(name: str) -> tuple[str, list[int]]:

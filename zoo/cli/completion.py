@@ -71,13 +71,15 @@ def settings(context: click.Context, _parameter: click.Parameter, typed: str) ->
 
 def _about(context: click.Context) -> dict[str, Any]:
     """What is known of the model on the line so far; nothing if there is none."""
+    from zoo.catalog.model_files import names_file
     from zoo.inspection.describe import model_info, run_info
 
     # Parsing stops at the unfinished flag, which leaves the arguments before it in `args`.
     given = (*(context.params.get(name) for name in ("model", "target", "run")), *context.args)
     name = next((str(word) for word in given if isinstance(word, str | Path)), "")
     try:
-        return model_info(run_info(Path(name))["model"] if Path(name, "summary.json").is_file() else name)
+        model = run_info(Path(name))["model"] if Path(name, "summary.json").is_file() else name
+        return {} if names_file(model) else model_info(model)  # a key press must run no file
     except (ZooError, OSError):
         return {}
 

@@ -1,5 +1,6 @@
 """From defaults, weights, a recipe, a config file and flags to one checked set of options. No torch."""
 
+import copy
 import functools
 import json
 from collections.abc import Mapping, Sequence
@@ -18,7 +19,7 @@ from zoo.contract.options import Options
 from zoo.contract.records import API_VERSION, Data, Model
 from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, suggest
-from zoo_trainer.options import parse_device
+from zoo_trainer.options import is_redeclared, parse_device
 from zoo_trainer.storage.files import FORMAT_VERSION
 
 if TYPE_CHECKING:
@@ -48,6 +49,12 @@ class Resolved:
 
     def changed(self, changes: Mapping[str, Any]) -> "Resolved":
         return replace(self, values=self.values | Checker(self.name, self.record).layer(changes))
+
+    def with_own_target(self) -> "Resolved":
+        """Where the model is a user's object and not a class, building would load into it and change it."""
+        if isinstance(self.record.target, str | type):
+            return self
+        return replace(self, record=replace(self.record, target=copy.deepcopy(self.record.target)))
 
     def plain_values(self) -> dict[str, Any]:
         """As JSON and TOML hold them. TOML has no None, so such an option is left to its default."""
@@ -93,6 +100,11 @@ class Layers:
         """The options of a new run. `weights` are the sources for the whole model, already interpreted."""
         record, values = self.record, self._default_values()
         own = fields_of(record.options).keys() - fields_of(Options).keys()
+        own |= {
+            key
+            for key in fields_of(Options)
+            if key.startswith("lora_") and is_redeclared(record.options, key)
+        }
         inherited: dict[str, Any] = {}
         for source in weights:
             keys = {

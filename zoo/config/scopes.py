@@ -27,7 +27,7 @@ _OPTIONS = {
     Scope(inherited=False, private=True): "load",
     Scope(inherited=False): """
         data_source data_weights load_key load_rename load_include load_exclude load_strict trust_pickle
-        load_optimizer lora_rank lora_alpha lora_targets""",
+        load_optimizer""",
 }
 SCOPES = {option: scope for scope, options in _OPTIONS.items() for option in options.split()}
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from zoo_trainer.options import Rate, TrainerOptions, about
+from zoo_trainer.options import Rate, TrainerOptions, about, is_redeclared
 
 
 class Options(TrainerOptions, frozen=True):
@@ -43,3 +43,8 @@ class Options(TrainerOptions, frozen=True):
 
 class DataOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Subclass this for a data source's options. One that the model has too takes the model's value."""
+
+
+def lora_rank_of(options: Options) -> int:
+    """0 where a model has an option of that name, and so a LoRA of its own."""
+    return 0 if is_redeclared(type(options), "lora_rank") else options.lora_rank

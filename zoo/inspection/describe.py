@@ -13,6 +13,7 @@ from msgspec import inspect
 
 from zoo.catalog import discovery
 from zoo.catalog.model_files import names_file
+from zoo.catalog.unpackaged import is_unpackaged
 from zoo.config.arguments import Arguments
 from zoo.config.checking import data_records, option_fields
 from zoo.config.resolving import resolve
@@ -108,11 +109,12 @@ def stated_info(target: str | os.PathLike[str], settings: Sequence[str]) -> dict
     name, path = os.fspath(target), Path(os.path.expanduser(target))
     if any(os.path.isfile(path / file) for file in _RUN_FILES):
         about = run_info(path)
-        if settings:
+        if settings and not is_unpackaged(about["model"]):
             resolve(about["model"], settings=settings)
         return about
     # A folder may have a model's name: `zoo plugin new okapi` makes one.
-    installed = names_file(name) or any(entry.name == name for entry in discovery.entries("zoo.models"))
+    is_code = names_file(name) and not os.path.exists(path)  # a plugin may pass a stored path that exists
+    installed = is_code or any(entry.name == name for entry in discovery.entries("zoo.models"))
     if os.path.exists(path) and not installed:
         return file_info(path, settings)
     nested = path.parent.name and os.path.isdir(path.parent)

@@ -8,6 +8,7 @@ from typing import Any
 from torch import nn
 
 from zoo.catalog import discovery
+from zoo.catalog.model_files import NotImported
 from zoo.config.arguments import Arguments
 from zoo.config.checking import data_records
 from zoo.config.resolving import Resolved, resolve
@@ -103,4 +104,6 @@ def _size(module: nn.Module) -> int:
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, NotImported):
+        return error.with_command(["info"])
     return str(error) if isinstance(error, ZooError) else f"{type(error).__name__}: {error}"

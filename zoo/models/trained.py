@@ -1,6 +1,5 @@
 """A model with its weights, as `predict` and `eval` name it."""
 
-import copy
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from zoo.catalog import discovery
+from zoo.catalog.bare_nets import BareNet
 from zoo.catalog.model_files import names_file
 from zoo.catalog.unpackaged import PREFIX, is_unpackaged, same_model
 from zoo.config.arguments import Arguments
@@ -101,12 +101,7 @@ class Trained:
 
 
 def with_own_task(trained: Trained) -> Trained:
-    """Where the model is a user's object and not a class, building would load into it and change it."""
-    record = trained.resolved.record
-    if isinstance(record.target, str | type):
-        return trained
-    record = replace(record, target=copy.deepcopy(record.target))
-    return replace(trained, resolved=replace(trained.resolved, record=record))
+    return replace(trained, resolved=trained.resolved.with_own_target())
 
 
 def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any]) -> Trained:
@@ -142,6 +137,8 @@ def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any
         resolved = layers.restore(stored | {"losses": _installed(stored.get("losses", {}))}, whole[-1].name)
     else:
         resolved = layers.resolve(whole)
+    if isinstance(resolved.record.target, BareNet):  # or two predictors would share one module
+        resolved = resolved.with_own_target()
     run = _run_of(whole[-1]) if whole and whole[-1].model else None
     return Trained(resolved, loads, run, Path(graph.name).expanduser() if graph else None)
 

@@ -84,10 +84,10 @@ def _read_checkpoint(run: RunFolder, step: int) -> tuple[dict[str, Any], dict[st
     import torch
 
     from zoo_trainer.storage.checkpoints import Checkpoints
-    from zoo_trainer.storage.files import read_metadata
+    from zoo_trainer.storage.files import read_json, read_metadata
 
     metadata, checkpoints = read_metadata(run.model), Checkpoints(run.checkpoints)
-    if metadata.get("options", {}).get("lora_rank"):
+    if read_json(run.split).get("lora"):
         raise ZooError(f"The checkpoints of {run.path} hold LoRA adapters. Load the run, or its {_LAST}.")
     checkpoints.verify(step)
     return checkpoints.read(step, torch.device("cpu"))["live"], metadata | {"step": step, "weights": "live"}

@@ -8,6 +8,7 @@ from typing import Any
 from zoo.catalog import discovery
 from zoo.config.arguments import Arguments, read_config
 from zoo.config.resolving import Layers, Resolved, loading_options
+from zoo.contract.options import lora_rank_of
 from zoo.datasets.opening import take_data
 from zoo.models.trained import Trained, find_trained
 from zoo.slimming.request import Request
@@ -113,6 +114,8 @@ def _recovery_values(original: Trained) -> dict[str, Any]:
     values = {**original.resolved.plain_values(), **gentle, **_RECOVERY}
     values |= {key: stored[key] for key in ("data", "data_source", "data_weights") if key in stored}
     values["loss_weights"] = {k: v for k, v in values["loss_weights"].items() if k != "distillation"}
+    if lora_rank_of(original.resolved.options):
+        values["lora_rank"] = 0
     values["load"] = [f"{part}={weights.name}" if part else weights.name for part, weights in original.loads]
     return values
 

@@ -66,8 +66,8 @@ def inject(task: Task, choice: Choice) -> ForFile:
     for name in choice["trained"]:
         task.get_parameter(name).requires_grad_(True)
     for name in choice["layers"]:
-        layer = task.get_submodule(name)
-        layer.__class__ = _transparent(type(layer))
+        layer: Any = task.get_submodule(name)
+        layer.__class__ = _transparent(layer.__class__)
     sizes = [(parameter.numel(), parameter.requires_grad) for parameter in task.parameters()]
     log.info(
         f"LoRA adapts {len(choice['layers']):,} layers: {sum(size for size, trains in sizes if trains):,} of "

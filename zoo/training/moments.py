@@ -9,9 +9,10 @@ from typing import Any
 from zoo.catalog.unpackaged import same_model
 from zoo.models.weight_sources import Loads, for_whole_model
 from zoo_trainer.contract.weights import Weights
-from zoo_trainer.errors import ZooError
+from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.loop.trainer import Trainer
 from zoo_trainer.optimizing.optimizers import Optimizer
+from zoo_trainer.options import is_redeclared
 from zoo_trainer.storage.checkpoints import Checkpoints
 from zoo_trainer.storage.run_folder import RunFolder, checkpoint_at
 from zoo_trainer.weights.report import LoadReport
@@ -27,7 +28,8 @@ def take_moments(trainer: Trainer, model: str, loads: Loads, reports: Sequence[L
     if not whole or not same_model(whole[-1].model, model):
         raise _refusal(f"--load names no run of {model}")
     weights = whole[-1]
-    if weights.options.get("lora_rank") or task.options.lora_rank:
+    ranks = weights.options.get("lora_rank"), task.options.lora_rank
+    if any(ranks) and not is_redeclared(type(task.options), "lora_rank"):
         raise _refusal("LoRA's adapters are merged in a model file, and start anew")
     before, now = (
         str(name).replace("adamw", "adam") for name in (weights.options["optimizer"], task.options.optimizer)
@@ -35,15 +37,17 @@ def take_moments(trainer: Trainer, model: str, loads: Loads, reports: Sequence[L
     if before != now:
         raise _refusal(f"{weights.name} used {weights.options['optimizer']}, not {task.options.optimizer}")
     saved = _saved_state(weights, trainer)
+    if saved.keys() != (ours := trainer.state.engine.optimizers).keys():
+        raise _refusal(
+            f"{weights.name} had the optimizers {listing(saved)}, and this run's options make {listing(ours)}"
+        )
     changed = tuple(f"{name}." for report in reports for name in (*report.adapted, *report.reset))
     fresh = {parameter for name, parameter in task.named_parameters() if f"{name}.".startswith(changed)}
     count = 0
-    for name, optimizer in trainer.state.engine.optimizers.items():
+    for name, optimizer in ours.items():
         grouping = {key: weights.options[key] for key in _GROUPING} | dict(optimizer.declared.overrides)
         earlier = Optimizer(name, replace(optimizer.declared, overrides=grouping), task)
-        moments = {
-            p: own for p, own in earlier.moments_by_parameter(saved.get(name, {})).items() if p not in fresh
-        }
+        moments = {p: own for p, own in earlier.moments_by_parameter(saved[name]).items() if p not in fresh}
         if any(each.ndim and each.shape != p.shape for p, own in moments.items() for each in own.values()):
             raise _refusal(f"the net of {weights.name} has other layers")
         optimizer.take_moments(moments)

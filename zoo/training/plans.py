@@ -89,6 +89,8 @@ def plan_resume(
     path: Path, data: Any, arguments: Arguments, model: Any, checkpoint: int | str | None, out: Path | None
 ) -> Plan:
     """With a `checkpoint` or an `out`, a new run goes on from this one, which stays as it is."""
+    if checkpoint is not None and checkpoint_at(path):
+        raise ZooError(f"{path} is a checkpoint already. Leave --from out, or name the run.")
     folder, checkpoint = checkpoint_at(path) or (RunFolder(path), checkpoint)
     datasets, options = take_data(data, arguments.options)
     name, stored = _stored_config(folder)

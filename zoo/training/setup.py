@@ -15,6 +15,7 @@ from zoo.catalog import discovery
 from zoo.config.resolving import Resolved
 from zoo.config.scopes import without_private
 from zoo.contract.data_source import DataSource
+from zoo.contract.options import lora_rank_of
 from zoo.datasets import manifest
 from zoo.datasets.assembly import Assembly, announce, assemble, facts_of, names_beyond
 from zoo.datasets.earlier_run import EarlierRun, file_trace, fingerprint
@@ -35,7 +36,6 @@ from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.loop.saving import ForFile
 from zoo_trainer.loop.trainer import TrainingData
 from zoo_trainer.optimizing.engine import ExtraTerms
-from zoo_trainer.options import is_redeclared
 from zoo_trainer.weights.report import LoadReport
 
 log = logging.getLogger("zoo")
@@ -88,7 +88,10 @@ def open_data(plan: Plan, loads: Loads, stored: SplitFile | None) -> OpenData:
 
 
 def build_model(data: OpenData, loads: Loads, stored: SplitFile | None, placement: Placement) -> BuiltModel:
-    task = build_task(data.resolved, data.assembly.facts, training=True)
+    adapts = lora_rank_of(data.resolved.options)
+    # Adapters would leave the user's own object with layers that no weights file fits.
+    resolved = data.resolved.with_own_target() if adapts else data.resolved
+    task = build_task(resolved, data.assembly.facts, training=True)
     reports, as_built = [], widths.widths_of(task)
     if not stored:  # else the checkpoint has the weights, and their source may be gone
         reports = [*loading.load_published(task, loads), *loading.load_into(task, loads)]
@@ -103,7 +106,7 @@ def build_model(data: OpenData, loads: Loads, stored: SplitFile | None, placemen
             task, data.resolved, data.sources, data.assembly, placement, first_teacher, narrowed
         )
     pruned, adapters = widths.narrowed_since(as_built, task), stored.lora if stored else {}
-    if not stored and task.options.lora_rank and not is_redeclared(task.options, "lora_rank"):
+    if adapts and not stored:
         adapters = lora.choose(task, reports)
     for_file = lora.inject(task, adapters) if adapters else dict
     return BuiltModel(task, reports, pruned, teacher, extra_terms, adapters, for_file)

@@ -43,6 +43,27 @@ class Classifier(NetTask):
         self.multi_label = bool(facts.get("multi_label"))
         self.main_metric = "map" if self.multi_label else "top1"
         self.add_net(num_classes=len(self.classes), in_channels=options.channels)
+        if self.tries_net and options.head_fit:
+            self.fits_head = self._head_gives_the_logits()
+
+    @torch.no_grad()
+    def _head_gives_the_logits(self) -> bool:
+        """A cosine head, or one whose output is scaled, does not."""
+        head = dict(self.named_modules()).get(next(iter(self.heads), "?"))
+        if head is None:
+            return False
+        seen: list[Tensor] = []
+        side, modes = self.options.image_size, {module: module.training for module in self.modules()}
+        with head.register_forward_hook(lambda _layer, _inputs, output: seen.append(output.clone())):
+            logits = self.eval()(torch.randn(2, self.options.channels, side, side))
+        for module, training in modes.items():
+            module.training = training
+        if len(seen) != 1:
+            return False
+        output = seen[0].movedim(-1, 1) if isinstance(head, nn.Linear) else seen[0]
+        means = output.reshape(*output.shape[:2], -1).mean(2)
+        # A log-softmax after the head changes nothing.
+        return means.shape == logits.shape and torch.allclose(means.softmax(1), logits.softmax(1), atol=1e-5)
 
     @classmethod
     def settle(cls, options: Any, facts: Facts) -> Mapping[str, Any]:

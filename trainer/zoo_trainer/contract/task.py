@@ -86,6 +86,8 @@ class Task(nn.Module):
     # Label-dependent layers by module name, each with the fact that names its rows. A `*` stands for any one
     # part of a name, where a head is repeated. Layers that are tied to a head need no entry.
     heads: Mapping[str, str | Head] = {}
+    # False where the head's output is not the logits, so that fitting it alone would be wrong.
+    fits_head: bool = True
     # The attribute that holds the net which foreign files and globs mean, if it is not the task itself.
     network: str = ""
     # The convolution that reads the input. Loading adapts it to another number of channels.

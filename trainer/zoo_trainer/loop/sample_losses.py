@@ -1,12 +1,12 @@
 """Each training sample's own loss, from a pass that leaves the run as it would have been."""
 
 import copy
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import nn
 
 from zoo_trainer.contract.task import Task, overrides
 from zoo_trainer.errors import ZooError
@@ -16,7 +16,8 @@ from zoo_trainer.layers import is_batch_norm
 from zoo_trainer.loop.state import read_state, write_state
 from zoo_trainer.speed.kernels import untuned
 
-_DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
+# By name, to cover those of other libraries.
+_RANDOM_LAYERS = re.compile("Drop|StochasticDepth|MultiheadAttention")
 
 
 def require_a_loss(task: Task) -> None:
@@ -44,7 +45,11 @@ def sample_losses(
 @contextmanager
 def _without_trace(task: Task) -> Iterator[None]:
     """The task stays in training mode, since a detector gives losses only then."""
-    paused = [m for m in task.modules() if m.training and (is_batch_norm(m) or isinstance(m, _DROPOUTS))]
+    paused = [
+        m
+        for m in task.modules()
+        if m.training and (is_batch_norm(m) or _RANDOM_LAYERS.match(type(m).__name__))
+    ]
     state = copy.deepcopy(read_state(task, (*task.shared_state, *task.rank_state)))
     buffers = {name: buffer.clone() for name, buffer in task.named_buffers()}
     for module in paused:

@@ -24,7 +24,7 @@ _SECONDS_BETWEEN_NEWS = 15
 
 
 def can_fit_head(task: Task) -> bool:
-    if len(task.heads) != 1 or not overrides(task, "head_inputs"):
+    if len(task.heads) != 1 or not task.fits_head or not overrides(task, "head_inputs"):
         return False
     head = dict(task.named_modules()).get(next(iter(task.heads)))
     pointwise = isinstance(head, nn.Conv2d) and head.kernel_size == (1, 1) and head.groups == 1

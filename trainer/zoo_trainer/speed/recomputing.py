@@ -19,7 +19,7 @@ from zoo_trainer.options import is_redeclared
 
 def blocks_to_recompute(task: Task) -> list[nn.Module]:
     asked = task.options.activation_checkpointing
-    if not asked or is_redeclared(task.options, "activation_checkpointing"):
+    if not asked or is_redeclared(type(task.options), "activation_checkpointing"):
         return []
     modules = dict(task.named_modules())
     known = f"`zoo info` shows its layers, such as {listing(list(modules)[1:], 4)}."
