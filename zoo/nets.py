@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from zoo_trainer.contract.task import Head, Task
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.hardware.seeding import callers_randomness_kept
-from zoo_trainer.layers import statistics_kept
+from zoo_trainer.layers import evaluating, statistics_kept
 
 log = logging.getLogger("zoo")
 
-__all__ = ["NetTask", "statistics_kept"]
+__all__ = ["NetTask", "evaluating", "statistics_kept"]
 
 _TORCHVISIONS_HEADS = ("box_predictor.cls_score", "box_predictor.bbox_pred", "classification_head.cls_logits")
 
@@ -44,7 +44,7 @@ class NetTask(Task):
 
         `reserved` counts the entries of `num_classes` that come before the first class.
         """
-        net = self._tried(built_with(self.build, arguments, type(self).__name__), self.tries_net)
+        net = self._tried(built_with(self.build, arguments, type(self).__name__))
         self.checkpoint_blocks = self.checkpoint_blocks or getattr(net, "checkpoint_blocks", ())
         if self.tries_net and not self.heads and "num_classes" in arguments:
             heads = self._find_heads(net, arguments, reserved)
@@ -68,24 +68,20 @@ class NetTask(Task):
             f"It must return the shape {_written(shape)}: {meaning}."
         )
 
-    def _tried(self, net: Any, tries: bool) -> nn.Module:
+    def _tried(self, net: Any) -> nn.Module:
         name = type(self).__name__
         if not isinstance(net, nn.Module) or next(net.parameters(), None) is None:
             raise ZooError(f"{name} must give an nn.Module with parameters, and gave a {type(net).__name__}.")
         setattr(self, self.network, net)
-        if not tries:
+        if not self.tries_net:
             return net
-        modes = {module: module.training for module in self.cpu().modules()}
         try:
-            with torch.no_grad():  # this also gives lazy layers their sizes
-                self.eval().try_net()
+            with torch.no_grad(), evaluating(self.cpu()):  # this also gives lazy layers their sizes
+                self.try_net()
         except WrongSize as error:
             raise WrongSize(f"{error} A net gets only the arguments that its signature names.") from error
         except (RuntimeError, ValueError, TypeError, AssertionError, IndexError) as error:
             raise ZooError(f"{name} fails on this task's inputs. {_explained(error)}") from error
-        finally:
-            for module, training in modes.items():
-                module.training = training
         return net
 
     @callers_randomness_kept()

@@ -1,4 +1,4 @@
-"""Kinds of layer whose common base class torch keeps private."""
+"""Kinds of layer whose common base class torch keeps private, and passes that leave a net as it was."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,3 +28,15 @@ def statistics_kept(net: nn.Module) -> Iterator[None]:
     finally:
         for norm, (momentum, count) in zip(norms, before, strict=True):
             norm.momentum, norm.num_batches_tracked = momentum, count
+
+
+@contextmanager
+def evaluating(net: nn.Module) -> Iterator[None]:
+    """Eval mode for a while. Each module gets its own mode back, as frozen norms need."""
+    modes = {module: module.training for module in net.modules()}
+    net.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes.items():
+            module.training = training

@@ -23,7 +23,7 @@ from zoo.models.weight_sources import Loads, fetch_all, for_whole_model, identif
 from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.storage.files import is_ours, read_metadata
-from zoo_trainer.storage.run_folder import RunFolder, checkpoint_at
+from zoo_trainer.storage.run_folder import RunFolder, run_around
 
 if TYPE_CHECKING:
     from zoo_trainer.contract.graph import Graph
@@ -173,7 +173,7 @@ def _exported_graph(entries: Sequence[str]) -> Weights | None:
 
 def _run_of(weights: Weights) -> RunFolder | None:
     path = Path(weights.name).expanduser()
-    run = place[0] if (place := checkpoint_at(path)) else RunFolder(path.parent if path.is_file() else path)
+    run = run_around(path)
     if path.is_file() and path not in (run.model, run.last):  # an export belongs to the run that it lies in
         own = read_metadata(run.model) if is_ours(run.model) else {}
         if "graph" not in weights.config or not own or own.get("split") != weights.config.get("split"):

@@ -14,7 +14,7 @@ from zoo_trainer.loop.trainer import Trainer
 from zoo_trainer.optimizing.optimizers import Optimizer
 from zoo_trainer.options import is_redeclared
 from zoo_trainer.storage.checkpoints import Checkpoints
-from zoo_trainer.storage.run_folder import RunFolder, checkpoint_at
+from zoo_trainer.storage.run_folder import run_around
 from zoo_trainer.weights.report import LoadReport
 
 log = logging.getLogger("zoo")
@@ -57,7 +57,7 @@ def take_moments(trainer: Trainer, model: str, loads: Loads, reports: Sequence[L
 
 def _saved_state(weights: Weights, trainer: Trainer) -> dict[str, Any]:
     path, step = Path(weights.name).expanduser(), weights.config.get("step")
-    run = place[0] if (place := checkpoint_at(path)) else RunFolder(path.parent if path.is_file() else path)
+    run = run_around(path)
     if step not in run.saved_steps():
         raise _refusal(f"{weights.name} is not in a run folder that has the checkpoint of its step")
     checkpoints = Checkpoints(run.checkpoints)

@@ -12,7 +12,7 @@ from zoo import Facts, Graph, Metric, ZooError
 from zoo.images import contact_sheet, to_image
 from zoo.losses import BinaryCrossEntropy, CrossEntropy
 from zoo.metrics import Classification, MultiLabel
-from zoo.nets import NetTask
+from zoo.nets import NetTask, evaluating
 from zoo_classification.export import classifier_graph
 from zoo_classification.options import BaseOptions
 from zoo_classification.transforms import Preparation, mix
@@ -53,15 +53,15 @@ class Classifier(NetTask):
         if head is None:
             return False
         seen: list[Tensor] = []
-        side, modes = self.options.image_size, {module: module.training for module in self.modules()}
-        with head.register_forward_hook(lambda _layer, _inputs, output: seen.append(output.clone())):
-            logits = self.eval()(torch.randn(2, self.options.channels, side, side))
-        for module, training in modes.items():
-            module.training = training
+        side = self.options.image_size
+        with (
+            evaluating(self),
+            head.register_forward_hook(lambda _layer, _inputs, output: seen.append(output.clone())),
+        ):
+            logits = self(torch.randn(2, self.options.channels, side, side))
         if len(seen) != 1:
             return False
-        output = seen[0].movedim(-1, 1) if isinstance(head, nn.Linear) else seen[0]
-        means = output.reshape(*output.shape[:2], -1).mean(2)
+        means = _pooled(seen[0], head)
         # A log-softmax after the head changes nothing.
         return means.shape == logits.shape and torch.allclose(means.softmax(1), logits.softmax(1), atol=1e-5)
 
@@ -118,9 +118,7 @@ class Classifier(NetTask):
         seen: list[Tensor] = []
         with head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             self(batch[0])
-        # A few nets apply the head at every position and average afterwards, which comes to the same.
-        features = seen[0].movedim(-1, 1) if isinstance(head, nn.Linear) else seen[0]
-        return features.reshape(*features.shape[:2], -1).mean(2), batch[1]
+        return _pooled(seen[0], head), batch[1]
 
     def evaluate(self, batch: Batch) -> Tensor:
         return self(batch[0]).float()
@@ -146,6 +144,12 @@ class Classifier(NetTask):
     def _captions(self, labels: Tensor) -> list[str]:
         rows = [row.nonzero().flatten() if self.multi_label else row[None] for row in labels]
         return [", ".join(self.classes[index] for index in row.tolist()) or "(none)" for row in rows]
+
+
+def _pooled(values: Tensor, head: nn.Module) -> Tensor:
+    """A few nets apply the head at every position and average afterwards, which comes to the same."""
+    values = values.movedim(-1, 1) if isinstance(head, nn.Linear) else values
+    return values.reshape(*values.shape[:2], -1).mean(2)
 
 
 def _class_names(facts: Facts) -> list[str]:

@@ -1,7 +1,7 @@
 """One of a task's optimizers: its parameter groups, rate and state."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -118,14 +118,15 @@ class Optimizer:
                 if parameter.grad is not None and parameter not in state:
                     state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
+    def _numbered(self) -> Iterator[tuple[int, nn.Parameter]]:
+        """As a `state_dict` numbers them: in the order of their groups."""
+        return enumerate(parameter for group in self.algorithm.param_groups for parameter in group["params"])
+
     def moments_by_parameter(self, state: Mapping[int, Any]) -> dict[nn.Parameter, Any]:
-        """For a `state_dict`, which numbers the parameters in the order of their groups."""
-        ordered = [parameter for group in self.algorithm.param_groups for parameter in group["params"]]
-        return {parameter: state[number] for number, parameter in enumerate(ordered) if number in state}
+        return {parameter: state[number] for number, parameter in self._numbered() if number in state}
 
     def take_moments(self, moments: Mapping[nn.Parameter, Any]) -> None:
-        ordered = [parameter for group in self.algorithm.param_groups for parameter in group["params"]]
-        self.load_state_dict({number: moments[p] for number, p in enumerate(ordered) if p in moments})
+        self.load_state_dict({number: moments[p] for number, p in self._numbered() if p in moments})
 
     def state_dict(self) -> dict[int, Any]:
         """Moments alone: the rest follows from the options."""

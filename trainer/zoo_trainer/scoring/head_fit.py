@@ -13,6 +13,7 @@ from zoo_trainer.contract.task import Task, overrides
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.seeding import derive_seed
+from zoo_trainer.layers import evaluating
 from zoo_trainer.scoring import linear_fit
 from zoo_trainer.scoring.evaluation import folded_for
 
@@ -54,7 +55,8 @@ def fit_head(
     capacity = max(int(budget * _FEATURES_SHARE / bytes_per_sample), 2)
     chosen = choose_samples(len(data), labels, capacity, derive_seed(options.seed, "head fit"))
     log.info("Fitting the head on %s of %s training samples.", f"{len(chosen):,}", f"{len(data):,}")
-    features, targets = _read_features(task, data, chosen, placement, {} if bad is None else bad)
+    with evaluating(task):
+        features, targets = _read_features(task, data, chosen, placement, {} if bad is None else bad)
 
     fitted_weight, fitted_bias = fit_rows(
         features,
@@ -142,12 +144,11 @@ def _class_offsets(counts: Tensor, sizes: Tensor, balance: float, known: Tensor)
 def _read_features(
     task: Task, data: Prepared, chosen: np.ndarray, placement: Placement, bad: dict[str, str]
 ) -> tuple[Tensor, Tensor]:
-    options, modes = task.options, {module: module.training for module in task.modules()}
+    options = task.options
     batch_size = options.eval_batch_size or max(
         options.batch_size // (options.accumulate * options.devices), 1
     )
     features, targets, done, last_news = torch.empty(0), [], 0, time.monotonic()
-    task.eval()
     folded = folded_for(task, task.head_inputs, data, placement, batch_size)
     for batch, indexes in read_in_order(data, chosen, batch_size, task.collate, placement, options.seed, bad):
         with placement.autocast(), folded:
@@ -160,8 +161,6 @@ def _read_features(
         if time.monotonic() - last_news > _SECONDS_BETWEEN_NEWS:
             log.info("Features of %s of %s samples are done.", f"{done:,}", f"{len(chosen):,}")
             last_news = time.monotonic()
-    for module, training in modes.items():
-        module.training = training
     if not done:
         raise ZooError(f"No training sample could be read. {listing(bad.values(), 1)}")
     if not features[:done].sum().isfinite():

@@ -44,6 +44,11 @@ def checkpoint_at(path: Path) -> "tuple[RunFolder, int] | None":
     return (run, step) if step is not None and path.parent == run.checkpoints else None
 
 
+def run_around(path: Path) -> "RunFolder":
+    """The folder that would be the run of these weights: a run, a file in one, or one of its checkpoints."""
+    return place[0] if (place := checkpoint_at(path)) else RunFolder(path.parent if path.is_file() else path)
+
+
 class RunFolder:
     def __init__(self, path: Path, from_python: bool = False, model: str = "") -> None:
         """`from_python`: the run's task or data set is a Python object, which no command can name.
