@@ -2,7 +2,7 @@
 
 from zoo import Base, Model
 from zoo_action import options, recipes
-from zoo_action.options import CLIP_FORMAT, INHERITED, BaseOptions
+from zoo_action.options import CLIP_FORMAT, DEPTHS, INHERITED, BaseOptions
 
 __all__ = ["BASE", "BaseOptions"]
 
@@ -41,7 +41,7 @@ BASE = Base(
 
 def _classifier(net: str, depth: int) -> Model:
     return Model(
-        f"tsm-resnet{depth}" if net == "tsm" else f"{net}-{depth}",
+        options.model_name(net, depth),
         _SUMMARIES[net].format(depth),
         "zoo_action.task:ClipClassifier",
         api=1,
@@ -53,16 +53,17 @@ def _classifier(net: str, depth: int) -> Model:
         check=recipes.CHECK,
         inherits=INHERITED,
         facts=_KINETICS,
+        identify="zoo_action.checkpoints:identify",
     )
 
 
-R3D_18, R3D_34, R3D_50 = (_classifier("r3d", depth) for depth in (18, 34, 50))
+R3D_18, R3D_34, R3D_50 = (_classifier("r3d", depth) for depth in DEPTHS["r3d"])
 R2PLUS1D_18, R2PLUS1D_34, R2PLUS1D_50, R2PLUS1D_101, R2PLUS1D_152 = (
-    _classifier("r2plus1d", depth) for depth in (18, 34, 50, 101, 152)
+    _classifier("r2plus1d", depth) for depth in DEPTHS["r2plus1d"]
 )
-IR_CSN_50, IR_CSN_101, IR_CSN_152 = (_classifier("ir-csn", depth) for depth in (50, 101, 152))
-IP_CSN_50, IP_CSN_101, IP_CSN_152 = (_classifier("ip-csn", depth) for depth in (50, 101, 152))
-TSM_RESNET18, TSM_RESNET50 = (_classifier("tsm", depth) for depth in (18, 50))
+IR_CSN_50, IR_CSN_101, IR_CSN_152 = (_classifier("ir-csn", depth) for depth in DEPTHS["ir-csn"])
+IP_CSN_50, IP_CSN_101, IP_CSN_152 = (_classifier("ip-csn", depth) for depth in DEPTHS["ip-csn"])
+TSM_RESNET18, TSM_RESNET50 = (_classifier("tsm", depth) for depth in DEPTHS["tsm"])
 GBLEND = Model(
     "gblend",
     "G-Blend video classifier, which hears as well as sees",

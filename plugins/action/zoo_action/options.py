@@ -15,11 +15,23 @@ Input = Literal["rgb", "flow", "flow+magnitude", "flow+grey", "rgb+flow", "audio
 
 IMAGE_WIDTH = 64
 _NET = about("The kind of net that sees the frames.")
-_BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
+STAGE_BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
+DEPTHS = {
+    "r3d": (18, 34, 50),
+    "r2plus1d": (18, 34, 50, 101, 152),
+    "ir-csn": (50, 101, 152),
+    "ip-csn": (50, 101, 152),
+    "tsm": (18, 50),
+}
 
 # What belongs to a set of weights, whichever recipe they go into.
 CLIP_FORMAT = ("input", "frames", "sampling", "frame_stride", "image_size", "crop_fraction", "mean", "std")
-INHERITED = ("width", "blocks", "bottleneck_scale", "stem_pool", "stem_frames", "stem_stride", *CLIP_FORMAT)
+_SHAPE = ("width", "blocks", "bottleneck_scale", "stem_pool", "stem_frames", "stem_stride", "ported")
+INHERITED = (*_SHAPE, *CLIP_FORMAT)
+
+
+def model_name(net: str, depth: int) -> str:
+    return f"tsm-resnet{depth}" if net == "tsm" else f"{net}-{depth}"
 
 
 class BaseOptions(Options, frozen=True):
@@ -66,6 +78,12 @@ class ActionOptions(BaseOptions, frozen=True):
     stem_pool: Annotated[bool, about("Halve the picture once more after the stem.")] = True
     stem_frames: Annotated[Literal[3, 5], about("Frames that a 3D stem's kernel spans.")] = 3
     stem_stride: Annotated[int, about("A 3D stem's stride in time.", ge=1, le=8)] = 1
+    ported: Annotated[
+        bool,
+        about(
+            "Set by another tool's video weights: short clips keep all strides, and a CSN is tuned gently."
+        ),
+    ] = False
     shift: Annotated[bool, about("TSM's shift; without it the order of frames is lost.")] = True
     dropout: Annotated[float, about("Before the head.", ge=0, lt=1)] = 0
     zero_init_residual: Annotated[bool, about("A block with random weights starts as its shortcut.")] = True
@@ -89,12 +107,12 @@ class ActionOptions(BaseOptions, frozen=True):
 
     @property
     def stage_blocks(self) -> tuple[int, ...]:
-        return _BLOCKS[self.depth] if self.blocks == "auto" else self.blocks
+        return STAGE_BLOCKS[self.depth] if self.blocks == "auto" else self.blocks
 
     @property
     def fits_image_weights(self) -> bool:
         shape = self.width, self.bottleneck_scale, self.stage_blocks
-        return self.input != "audio" and shape == (IMAGE_WIDTH, 1, _BLOCKS[self.depth])
+        return self.input != "audio" and shape == (IMAGE_WIDTH, 1, STAGE_BLOCKS[self.depth])
 
 
 # A model's name says which net it is, so only gblend lets that change.

@@ -1,5 +1,8 @@
 """What the bundled action models share, and the classifier with one tower."""
 
+import json
+import logging
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,11 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from zoo import Facts, Optim, Weights
+from zoo_action import checkpoints
 from zoo_action.base import Batch, VideoClassifier
 from zoo_action.nets.blocks import Block
 from zoo_action.nets.inflation import inflate, is_image_resnet
 from zoo_action.nets.towers import AudioTower, VisualTower
 from zoo_action.options import ActionOptions
+
+log = logging.getLogger("zoo")
 
 _GENTLE_RATE = 0.1
 
@@ -37,7 +43,8 @@ class ActionTask(VideoClassifier):
         has_weights = pretrained or bool(parts - {"audio"})
         # Image weights know neither flow nor CSN's convolutions, so there the statistics must be learnt anew.
         # So they must in a tower that was trained alone, perhaps on other clips.
-        frozen = has_weights and options.input == "rgb" and not options.is_separated and "visual" not in parts
+        fitting = options.input == "rgb" and (options.ported or not options.is_separated)
+        frozen = has_weights and fitting and "visual" not in parts
         frozen = frozen if options.frozen_backbone_bn == "auto" else options.frozen_backbone_bn
         values = {"frozen_backbone_bn": frozen, "backbone_lr_scale": _GENTLE_RATE if frozen else 1.0}
         settled = {name: value for name, value in values.items() if getattr(options, name) == "auto"}
@@ -68,7 +75,9 @@ class ActionTask(VideoClassifier):
 
     @classmethod
     def interpret(cls, weights: Weights) -> Weights:
-        """An image ResNet needs its own width, whatever the recipe's."""
+        """A video classifier brings its clips and classes; an image ResNet its width, over the recipe's."""
+        if checkpoint := checkpoints.recognise(weights.tensors):
+            return checkpoints.described(weights, checkpoint)
         stems = (
             t
             for name, t in weights.tensors.items()
@@ -78,9 +87,25 @@ class ActionTask(VideoClassifier):
         return weights if stem is None else replace(weights, options={**weights.options, "width": len(stem)})
 
     def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:
-        if self.visual_part and self.options.net != "tsm" and is_image_resnet(tensors):
+        if checkpoint := checkpoints.recognise(tensors):
+            # Another kind of net keeps its names and is refused. Renamed, a TSM would pass for image weights.
+            if self.visual_part and checkpoint.layout.net == self.options.net:
+                tensors = checkpoint.converted()
+                if part:
+                    self._name_unmet(checkpoint.options)
+        elif self.visual_part and self.options.net != "tsm" and is_image_resnet(tensors):
             tensors = inflate(tensors, self.get_submodule(self.visual_part))
         return _with_plain_heads(tensors, self.multi_label)
+
+    def _name_unmet(self, usual: Mapping[str, Any]) -> None:
+        """Weights for a part bring no options."""
+        unmet = [
+            key for key in ("stem_pool", "mean", "std", "ported") if getattr(self.options, key) != usual[key]
+        ]
+        if unmet:
+            settings = (f"{key}={json.dumps(usual[key], separators=(',', ':'))}" for key in unmet)
+            flags = " ".join(f"--set {shlex.quote(setting)}" for setting in settings)
+            log.warning(f"The options of a part's weights do not follow. These usually need {flags}")
 
 
 def _with_plain_heads(tensors: dict[str, Tensor], multi_label: bool) -> dict[str, Tensor]:

@@ -17,6 +17,11 @@ def conv(inputs: int, outputs: int, kernel: Sizes, stride: Sizes | int = 1, grou
     return layer
 
 
+def middle_width(inputs: int, outputs: int) -> int:
+    """With it, an R(2+1)D unit has as many weights as a 3x3x3 convolution."""
+    return 27 * inputs * outputs // (9 * inputs + 3 * outputs)
+
+
 @dataclass(frozen=True)
 class Layers:
     """Makes the layers of one kind of net: an option's `net`, or "audio"."""
@@ -27,9 +32,13 @@ class Layers:
     def dimensions(self) -> int:
         return 2 if self.net in ("tsm", "audio") else 3
 
+    @property
+    def eps(self) -> float:
+        return 1e-5 if self.net == "tsm" else 1e-3
+
     def norm(self, channels: int) -> nn.BatchNorm2d | nn.BatchNorm3d:
         kind = nn.BatchNorm3d if self.dimensions == 3 else nn.BatchNorm2d
-        return kind(channels, eps=1e-5 if self.net == "tsm" else 1e-3)
+        return kind(channels, eps=self.eps)
 
     def pointwise(self, inputs: int, outputs: int, stride: Sizes | int = 1) -> nn.Module:
         return conv(inputs, outputs, (1,) * self.dimensions, stride)
@@ -37,8 +46,7 @@ class Layers:
     def unit(self, inputs: int, outputs: int, stride: Sizes) -> nn.Module:
         """What stands for a ResNet's 3x3 convolution."""
         if self.net == "r2plus1d":
-            middle = 27 * inputs * outputs // (9 * inputs + 3 * outputs)  # as many weights as a 3x3x3 has
-            return Factorised(inputs, middle, outputs, (3, 3, 3), stride)
+            return Factorised(inputs, middle_width(inputs, outputs), outputs, (3, 3, 3), stride)
         if self.net == "ip-csn":
             return Separated(inputs, outputs, stride)
         return conv(inputs, outputs, (3,) * self.dimensions, stride, outputs if self.net == "ir-csn" else 1)

@@ -96,7 +96,7 @@ class VisualTower(Tower):
             self.conv1 = conv(channels, width, kernel[-layers.dimensions :], stride[-layers.dimensions :])
         self.bn1 = layers.norm(width)
 
-        length = -(-options.frames // options.stem_stride)
+        length = 8 if options.ported else -(-options.frames // options.stem_stride)
         strides = [(1, 1, 1), (2, 2, 2), (2 if length >= 4 else 1, 2, 2), (2 if length >= 8 else 1, 2, 2)]
         shifted = options.frames if options.net == "tsm" and options.shift else 0
         last = self.add_stages(options, layers, width, [s[-layers.dimensions :] for s in strides], shifted)
