@@ -19,7 +19,9 @@ _HOMES = {
     "zoo.inference.api": ["Predictor", "evaluate", "load", "predict"],
     "zoo.inspection.api": ["features"],
     "zoo.inspection.data_check": ["check_data"],
-    "zoo.inspection.describe": ["info", "list_models", "list_plugins"],
+    "zoo.inspection.describe": ["info"],
+    "zoo.inspection.listings": ["list_models", "list_plugins", "list_weights"],
+    "zoo.inference.weights_check": ["check_weights"],
     "zoo.reporting.api": ["report"],
     "zoo.scaffold.writing": ["new_plugin"],
     "zoo.slimming.api": ["slim"],
@@ -36,6 +38,7 @@ _HOMES = {
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 PUBLIC_MODULES = (
     "audio",
+    "backbones",
     "downloads",
     "files",
     "images",
@@ -71,11 +74,13 @@ if TYPE_CHECKING:
     from zoo.inference.api import evaluate as evaluate
     from zoo.inference.api import load as load
     from zoo.inference.api import predict as predict
+    from zoo.inference.weights_check import check_weights as check_weights
     from zoo.inspection.api import features as features
     from zoo.inspection.data_check import check_data as check_data
     from zoo.inspection.describe import info as info
-    from zoo.inspection.describe import list_models as list_models
-    from zoo.inspection.describe import list_plugins as list_plugins
+    from zoo.inspection.listings import list_models as list_models
+    from zoo.inspection.listings import list_plugins as list_plugins
+    from zoo.inspection.listings import list_weights as list_weights
     from zoo.reporting.api import report as report
     from zoo.scaffold.writing import new_plugin as new_plugin
     from zoo.slimming.api import slim as slim

@@ -12,7 +12,7 @@ from zoo_trainer.errors import ZooError
 if TYPE_CHECKING:
     from torch import Tensor
 
-__all__ = ["choose_separator", "rank_classes", "read_class_names", "split_cell"]
+__all__ = ["choose_separator", "published_classes", "rank_classes", "read_class_names", "split_cell"]
 
 _BRACKETED = re.compile(r"\[(.*)\]")  # pandas writes a list as Python prints it
 
@@ -69,6 +69,23 @@ def read_class_names(path: Path, used: set[int]) -> dict[int, str]:
     if unnamed := used - set(names):
         raise ZooError(f"{path} has {len(names):,} names, and none for the label {max(unnamed)}. Add it.")
     return names
+
+
+def published_classes(name: str) -> dict[str, list[str]]:
+    """The facts that name the classes of imagenet-1k, coco or kinetics-400, from timm and torchvision."""
+    if name == "imagenet-1k":
+        from timm.data import ImageNetInfo
+
+        imagenet = ImageNetInfo(name)
+        return {"classes": list(imagenet.label_descriptions()), "class_ids": imagenet.label_names()}
+    from torchvision.models import get_weight
+
+    record = {
+        "coco": "RetinaNet_ResNet50_FPN_Weights.COCO_V1",
+        "kinetics-400": "R3D_18_Weights.KINETICS400_V1",
+    }
+    names = get_weight(record[name]).meta["categories"]
+    return {"classes": [name for name in names if name not in ("__background__", "N/A")]}
 
 
 def rank_classes(

@@ -39,6 +39,10 @@ class NetTask(Task):
     def try_net(self) -> None:
         """Pass made-up inputs through the net, as prediction does."""
 
+    def call_net(self, inputs: Tensor, **more: Any) -> Any:
+        """Every call of the net. Override it where a net takes its inputs in another form."""
+        return getattr(self, self.network)(inputs)
+
     def add_net(self, *, reserved: int = 0, **arguments: int) -> None:
         """Build the net with those `arguments` that `build` takes, as the attribute that `network` names.
 

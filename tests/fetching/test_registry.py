@@ -1,8 +1,8 @@
 """registry.json agrees with the packages, and tells users how to get what they lack."""
 
-import hashlib
 import json
 import os
+import re
 import shlex
 import threading
 import tomllib
@@ -73,34 +73,27 @@ def test_the_registry_agrees_with_the_entry_points():
     for file in [ROOT / "pyproject.toml", *ROOT.glob("plugins/*/pyproject.toml")]:
         project = tomllib.loads(file.read_text())["project"]
         folder = file.parent.relative_to(ROOT).as_posix()
-        install = "pip install ." + ("" if folder == "." else f" ./{folder}")
-        declared[project["name"]] = (folder, install, sorted(project["entry-points"]["zoo.models"]))
+        needs = [
+            f"plugins/{name}" for name in re.findall(r"zoo-plugin-([\w-]+)", str(project["dependencies"]))
+        ]
+        install = "pip install ." + "".join(f" ./{each}" for each in (*needs, folder) if each != ".")
+        declared[project["name"]] = (folder, needs, install, sorted(project["entry-points"]["zoo.models"]))
     assert {
-        p["name"]: (p["path"], p["install"], sorted(p["models"])) for p in BUILT_IN["plugins"]
+        p["name"]: (p["path"], p.get("needs", []), p["install"], sorted(p["models"]))
+        for p in BUILT_IN["plugins"]
     } == declared
 
 
 def test_published_weights_have_unique_names_and_a_model_of_their_plugin():
     weights = [(item, plugin) for plugin in BUILT_IN["plugins"] for item in plugin.get("weights", ())]
     assert len({item["name"] for item, _ in weights}) == len(weights) > 0
-    assert all(item["model"] in plugin["models"] for item, plugin in weights)
+    assert all(item["model"].partition("/")[0] in plugin["models"] for item, plugin in weights)
 
 
 def test_the_schema_is_current_and_accepts_good_registries():
     assert registry.json_schema() == SCHEMA, "write zoo.registry.json_schema() to zoo/registry.schema.json"
     for content in (BUILT_IN, TEAM):
         jsonschema.validate(content, SCHEMA)
-
-
-@pytest.mark.hub
-@pytest.mark.parametrize("item", registry.weights(), ids=lambda item: item.name)
-def test_checksums_are_those_of_the_published_files(item):
-    from huggingface_hub import hf_hub_download, hf_hub_url
-
-    revision, name = item.url.split("/")[-2:]
-    assert hf_hub_url(item.hub, name, revision=revision, endpoint="https://huggingface.co") == item.url
-    with open(hf_hub_download(item.hub, name, revision=revision), "rb") as file:
-        assert hashlib.file_digest(file, "sha256").hexdigest() == item.sha256
 
 
 def test_a_teams_registry_adds_models_weights_and_data(cli, use, tmp_path):
@@ -214,5 +207,7 @@ def test_hints_point_to_where_the_core_came_from(tmp_path, monkeypatch):
         [git, f"{git}#subdirectory=plugins/x"],
         [f"zoo-core[video] @ {git}"],
     ]
+    monkeypatch.setattr(extras, "_recorded_origin", lambda: {"url": home.as_uri(), "dir_info": {}})
+    assert "./plugins/y ./plugins/x" in extras.plugin_command("x", "plugins/x", {"plugins/y": "y"})
     for unknown in ({}, {"url": (tmp_path / "deleted").as_uri(), "dir_info": {}}):
         assert hints(unknown) == [[".", "./plugins/x"], [".[video]"]]

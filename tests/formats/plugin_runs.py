@@ -40,6 +40,12 @@ def _squares(folder):
         write_video(path, frames * (frames > 100), np.zeros(16))
 
 
+def _stripes(folder):
+    from striped_images import write_classes
+
+    write_classes(folder, ["red", "blue"], train=4, val=2)
+
+
 def _two_domains(folder):
     _sample("unpaired-images", folder, "train?/0[6-9].png", "train?/1?.png")
 
@@ -124,6 +130,12 @@ PLANS = {
         options={"encoder_dropout": 0, "decoder_dropout": 0, "highways": 1, "batch_size": 2, "lr": 1e-2},
     ),
     "speech-vocoder": Plan("nsf", _recordings, stop=20, options={"batch_size": 2, "lr": 3e-3}),
+    "transformers": Plan(
+        "transformers-classifier",
+        _stripes,
+        stop=12,
+        options={"batch_size": 4, "ema": False},
+    ),
     # From the baseline, the output would hardly depend on the weights.
     "video-sr": Plan(
         "frvsr",

@@ -1,10 +1,15 @@
 """Every kind of source gives the same tensors, and what is not weights is refused with its cause."""
 
 import argparse
+import collections
+import enum
 import functools
 import http.server
 import json
+import random
+import sys
 import threading
+import types
 import zipfile
 from pathlib import Path
 
@@ -17,7 +22,8 @@ from fake_packages import site  # noqa: F401
 from torch import nn
 
 from zoo import Task, Weights, ZooError
-from zoo.models.weight_sources import absolute_entry, fetch_weights, identify, split_entry
+from zoo.models.recognition import identify
+from zoo.models.weight_sources import absolute_entry, fetch_weights, split_entry
 from zoo_trainer.storage.files import save_tensors
 from zoo_trainer.weights.matching import load_weights
 
@@ -91,10 +97,38 @@ class LeavesAMark:
         return open, ("mark", "w")
 
 
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("trusted", [True, False])
+def test_tensors_beside_objects_of_a_missing_library_load(zipped, trusted, monkeypatch, caplog):
+    library = types.ModuleType("other_library")
+    library.Log = type("Log", (), {"__module__": "other_library", "__slots__": ("values",)})
+    library.Settings = type("Settings", (dict,), {"__module__": "other_library"})
+    library.Mode = enum.Enum("Mode", "fast", module="other_library")
+    (log := library.Log()).values = collections.deque([1.0, np.float64(2)])
+    checkpoint = {
+        "log": {
+            library.Mode.fast: log,
+            "counts": collections.defaultdict(list, a=[1]),
+            "random": random.Random(0),
+        },
+        "hyper_parameters": library.Settings(classes=["a", "b"]),
+        "state_dict": LIVE,
+    }
+    with monkeypatch.context() as installed:
+        installed.setitem(sys.modules, "other_library", library)
+        torch.save(checkpoint, "epoch_9.pth", _use_new_zipfile_serialization=zipped)
+    with caplog.at_level("INFO"):
+        assert_gives("epoch_9.pth", trust_pickle=trusted)
+    assert "left out and not run: other_library." in caplog.text
+    assert fetch_weights("epoch_9.pth").config["hyper_parameters"] == {"classes": ["a", "b"]}
+
+
 def test_code_in_a_pickle_runs_only_when_trusted():
     torch.save({"model": LIVE, "extra": LeavesAMark()}, "code.pth")
-    with pytest.raises(ZooError, match=r"io\.open.*trust_pickle=true"):
-        fetch_weights("code.pth")
+    assert_gives("code.pth")
+    torch.save({"model": net(), "loss": torch.tensor(0.1), "extra": LeavesAMark()}, "inside.pth")
+    with pytest.raises(ZooError, match=r"Sequential.*trust_pickle=true"):
+        fetch_weights("inside.pth")
     assert not Path("mark").exists()
     whole = net()
     torch.save(whole, "whole.pt")

@@ -16,7 +16,7 @@ def test_the_contracts_name_every_plugin_and_public_module():
     layers, public = rules["importlinter:contract:layers"], rules["importlinter:contract:public"]
     assert set(rules["importlinter"]["root_packages"].split()) == {"zoo", "zoo_trainer", *PLUGINS}
     assert (
-        set(layers["layers"].split("\n")[1].split(" | "))
+        set(re.findall(r"zoo_\w+", layers["layers"])) - {"zoo_trainer"}
         == set(public["source_modules"].split())
         == set(PLUGINS)
     )

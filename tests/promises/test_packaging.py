@@ -86,7 +86,10 @@ def test_a_plugin_declares_what_it_imports_and_nothing_else(dist, plugin):
     owners = metadata.packages_distributions()
     outside = {name for name in imported - sys.stdlib_module_names if not name.startswith("zoo")}
     needed = {canonical(owners[name][0]) for name in outside}
-    assert declared - core == (needed - core) | {"zoo-core"}
+    ours = {other.name for other in PLUGINS if other.name.replace("-plugin-", "_") in imported} - {
+        plugin.name
+    }
+    assert declared - core == (needed - core) | ours | {"zoo-core"}
 
 
 def test_from_wheels(dist, tmp_path):

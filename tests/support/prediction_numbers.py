@@ -65,6 +65,14 @@ def _speech(target, data, out):
     return _loudness(zoo.predict(target, text=["aiu", "oea"], out=out))
 
 
+def _transformers(target, data, out):
+    return {
+        "scores": [
+            r["score"] if r["label"] == "red" else 1 - r["score"] for r in zoo.predict(target, data / "val")
+        ]
+    }
+
+
 def _vocoder(target, data, out):
     return _loudness(zoo.predict(target, data / "clip00.wav", out=out))
 
@@ -83,6 +91,7 @@ _READERS = {
     "segmentation": _segmentation,
     "speech": _speech,
     "speech-vocoder": _vocoder,
+    "transformers": _transformers,
     "video-sr": _video_sr,
 }
 

@@ -15,7 +15,9 @@ from zoo.catalog import discovery
 from zoo.cli.root import root
 
 SNAPSHOT = Path(__file__).parents[1] / "public_surface.txt"
-_OURS = re.compile(r"zoo-core|zoo-plugin-(action|cyclegan|detection|formulanet|segmentation|speech|video-sr)")
+_OURS = re.compile(
+    r"zoo-core|zoo-plugin-(action|cyclegan|detection|formulanet|segmentation|speech|transformers|video-sr)"
+)
 _MANUAL = "".join(
     (SNAPSHOT.parents[1] / f"docs/{page}.md").read_text() for page in ("api", "video", "losses")
 )

@@ -32,18 +32,22 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
 CORE = "zoo-core"
 
 
-def plugin_command(package: str, folder: str) -> str:
-    """The command that installs zoo-core together with the plugin in `folder` of the same repository."""
-    requirements = _requirements(_recorded_origin(), package, folder)
+def plugin_command(package: str, folder: str, needed: dict[str, str] | None = None) -> str:
+    """The command that installs zoo-core together with the plugin in `folder` of the same repository.
+
+    `needed` are the plugins that it builds on, by their folders.
+    """
+    packages = {".": CORE, **(needed or {}), folder: package}
+    requirements = _requirements(_recorded_origin(), packages)
     if requirements is None:
-        paths = dict.fromkeys([".", folder if folder == "." else f"./{folder}"])
+        paths = [at if at == "." else f"./{at}" for at in packages]
         return f"{shlex.join([*_pip(), 'install', *paths])}  # in a checkout of zoo"
     return shlex.join([*_pip(), "install", *requirements])
 
 
 def core_command(extra: str) -> str:
     """The command that adds one of zoo-core's extras."""
-    requirements = _requirements(_recorded_origin(), CORE, ".")
+    requirements = _requirements(_recorded_origin(), {".": CORE})
     *flags, core = requirements or ["."]
     if "://" in core:  # an older pip takes `name @ URL` only with a host
         core = f"{CORE}[{extra}] @ {core.replace('file:///', 'file://localhost/')}"
@@ -53,21 +57,22 @@ def core_command(extra: str) -> str:
     return command if requirements else f"{command}  # in a checkout of zoo"
 
 
-def _requirements(origin: dict[str, Any], package: str, folder: str) -> list[str] | None:
-    url, folders = origin.get("url", ""), dict.fromkeys([".", folder])
+def _requirements(origin: dict[str, Any], packages: dict[str, str]) -> list[str] | None:
+    url = origin.get("url", "")
     if vcs := origin.get("vcs_info"):
         base = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-        return [base if at == "." else f"{base}#subdirectory={at}" for at in folders]
+        return [base if at == "." else f"{base}#subdirectory={at}" for at in packages]
     if not url.startswith("file:"):
         return None
     path = Path(url2pathname(urlsplit(url).path))
     if path.is_file():  # a wheel or an sdist; `make dist` puts the plugins' beside it
-        wheels = sorted(path.parent.glob(f"{package.replace('-', '_')}-*.whl"))
-        return list(dict.fromkeys([str(path), str(wheels[-1])])) if wheels else None
-    if not (path / folder / "pyproject.toml").is_file():
+        plugins = (package.replace("-", "_") for package in packages.values() if package != CORE)
+        wheels = [sorted(path.parent.glob(f"{plugin}-*.whl")) for plugin in plugins]
+        return [str(path), *(str(found[-1]) for found in wheels)] if all(wheels) else None
+    if not all((path / at / "pyproject.toml").is_file() for at in packages):
         return None
     flags = ["-e"] if origin.get("dir_info", {}).get("editable") else []
-    return [word for at in folders for word in (*flags, str(path / at))]
+    return [word for at in packages for word in (*flags, str(path / at))]
 
 
 def _recorded_origin() -> dict[str, Any]:

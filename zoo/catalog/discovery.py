@@ -230,6 +230,8 @@ def _unknown(group: str, name: str) -> str:
             )
     families = " or ".join(f"{record.name}/NAME" for record in records(group) if record.family)
     more = f" For more nets, write {families}." if families and not member else ""
+    if member or registry.find_weights(name):
+        more = f" To start from weights of that name, use `zoo finetune {name} --data D`."
     return f"There is no model named '{name}'.{suggest(short, names)} `zoo list` shows them all.{more}"
 
 

@@ -1,6 +1,7 @@
 """`zoo list` and `zoo info`."""
 
 import json
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ import click
 import zoo
 from zoo.cli import console, flags
 from zoo.cli.layer_table import show_network
+from zoo.cli.weights import terms
 from zoo_trainer.errors import listing
 
 _SECTIONS = {
@@ -34,10 +36,15 @@ def list_models(pattern: str, as_json: bool) -> None:
         console.message(f"No model matches '{pattern}'. `zoo list` shows them all.")
         return
     rows = [
-        (model["name"] + ("/NAME" if model["family"] else ""), model["plugin"], _state(model))
+        (
+            model["name"] + ("/NAME" if model["family"] else ""),
+            model["plugin"],
+            "yes" if model["weights"] else "-",
+            _state(model),
+        )
         for model in models
     ]
-    console.table(rows, header=("model", "plugin", "summary"))
+    console.table(rows, header=("model", "plugin", "weights", "summary"))
     for plugin, command in {m["plugin"]: m["install"] for m in models if not m["installed"]}.items():
         console.result(f"\nTo install {plugin}:\n  {command}")
 
@@ -81,7 +88,7 @@ def show_model(about: Mapping[str, Any]) -> None:
     _section("Recipes (--recipe NAME)", _recipe_rows(about["recipes"]))
     _section(
         "Published weights (--load NAME)",
-        [(item["name"], item["licence"], item["summary"] or item["source"]) for item in about["weights"]],
+        [(item["name"], *terms(item)) for item in about["weights"]],
     )
     for section, title in _SECTIONS.items():
         options = [option for option in about["options"] if option["section"] == section]
@@ -121,6 +128,9 @@ def _show_file(about: Mapping[str, Any]) -> None:
         for name in ("tensors", "values", "step", "weights")
         if name in about
     ]
+    if entry := about["published"]:
+        rows += zip(("licence", "published score", entry["name"]), terms(entry), strict=True)
+        rows.append(("from", entry["source"]))
     for name, value in about["facts"].items():
         rows.append(
             (name, f"{len(value):,}: {listing(value, 10)}" if isinstance(value, list) else _value(value))
@@ -130,7 +140,7 @@ def _show_file(about: Mapping[str, Any]) -> None:
 
 
 def _show_changed(about: Mapping[str, Any]) -> None:
-    changed = [(name, _value(about["options"][name])) for name in about["changed"]]
+    changed = [(name, textwrap.shorten(_value(about["options"][name]), 400)) for name in about["changed"]]
     _section("Options that differ from the model's defaults", changed)
 
 

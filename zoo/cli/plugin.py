@@ -33,7 +33,7 @@ def plugin() -> None:
 @flags.as_json
 def list_plugins(as_json: bool) -> None:
     """Show what each plugin brings, and its faults."""
-    from zoo.inspection.describe import list_plugins
+    from zoo.inspection.listings import list_plugins
 
     plugins = list_plugins()
     if as_json:

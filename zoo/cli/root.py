@@ -2,7 +2,7 @@
 
 import click
 
-from zoo.cli import data, evaluate, export, features, listing, plugin, predict, report, slim, train
+from zoo.cli import data, evaluate, export, features, listing, plugin, predict, report, slim, train, weights
 
 _COMMANDS = (
     listing.list_models,
@@ -17,6 +17,7 @@ _COMMANDS = (
     report.report,
     features.features,
     data.data,
+    weights.weights,
     plugin.plugin,
 )
 
@@ -37,7 +38,7 @@ def root() -> None:
     """Train, fine-tune and run models. Each model is a pip package, and one trainer runs them all.
 
     \b
-      zoo train resnet50
-      zoo finetune --load timm/resnet18.a1_in1k --data photos/
+      zoo predict resnet50 photo.jpg
+      zoo finetune resnet18 --data photos/
       zoo predict runs/RUN new-photo.jpg
     """

@@ -76,7 +76,7 @@ def train(**arguments: Any) -> None:
 def finetune(**arguments: Any) -> None:
     """Adapt trained weights to your data.
 
-    MODEL is needed only where the weights do not say which model they are for.
+    With no --load it starts from MODEL's default weights. Weights that name their model need no MODEL.
     """
     _follow(zoo.finetune, **arguments)
 

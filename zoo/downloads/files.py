@@ -11,11 +11,14 @@ from urllib.request import url2pathname
 
 from zoo.base.cache import cache_folder
 from zoo.base.urls import is_offline, shown
+from zoo.downloads.checksums import Checksum
 from zoo.downloads.locking import Progress, locked
 from zoo.downloads.transfer import Transfer, TransferFailed
 from zoo_trainer.errors import ZooError
 
 log = logging.getLogger("zoo")
+
+_WHOLE = 64  # digits of a SHA-256, which then stands for the file wherever it came from
 
 
 def is_url(text: object) -> bool:
@@ -25,23 +28,28 @@ def is_url(text: object) -> bool:
 def fetch(url: str, *, sha256: str = "") -> Path:
     """The file at an http, https or file URL, downloaded once. The URL may end in `#sha256=...`."""
     url, sha256 = _split_checksum(url, sha256)
+    return fetch_checked(url, Checksum(sha256))
+
+
+def fetch_checked(url: str, checksum: Checksum) -> Path:
     if urlsplit(url).scheme == "file":
-        return _local_file(url, sha256)
-    key = sha256 or hashlib.sha256(url.encode("utf-8", "surrogateescape")).hexdigest()
+        return _local_file(url, checksum)
+    address = (url + checksum.digits).encode("utf-8", "surrogateescape")
+    key = checksum.digits if len(checksum.digits) == _WHOLE else hashlib.sha256(address).hexdigest()
     path = cache_folder("downloads") / key[:24] / _file_name(url)
-    if _is_ready(path, sha256):
+    if _is_ready(path, checksum):
         return path
     with locked(path.parent, f"downloading {shown(url)}") as progress:
-        if _is_ready(path, sha256) or _adopt(path, sha256, progress):
+        if _is_ready(path, checksum) or _adopt(path, checksum, progress):
             return path
         try:
             if is_offline():
                 raise TransferFailed("ZOO_OFFLINE is set")
-            _download(url, path, sha256, progress)
+            _download(url, path, checksum, progress)
         except TransferFailed as failure:
             raise ZooError(
                 f"Cannot download {shown(url)}: {failure}. Check the address and the connection, or get the "
-                f"file another way{f' (its SHA-256 is {sha256})' if sha256 else ''} and put it at {path}"
+                f"file another way{f' (its {checksum})' if checksum else ''} and put it at {path}"
             ) from failure
     return path
 
@@ -71,28 +79,28 @@ def _file_name(url: str) -> str:
     return re.sub(r"[^\w.+-]+", "_", name, flags=re.ASCII)[-150:].lstrip(".") or "download"
 
 
-def _local_file(url: str, sha256: str) -> Path:
+def _local_file(url: str, checksum: Checksum) -> Path:
     path = Path(url2pathname(urlsplit(url).path))
     if not path.is_file():
         raise ZooError(f"There is no file at {url}. Check the path.")
-    if sha256 and (found := _checksum(path)) != sha256:
-        raise _wrong_checksum(url, found, sha256)
+    if (found := checksum.of(path)) != checksum.digits:
+        raise _wrong_checksum(url, found, checksum.digits)
     return path
 
 
-def _download(url: str, path: Path, sha256: str, progress: Progress) -> None:
+def _download(url: str, path: Path, checksum: Checksum, progress: Progress) -> None:
     log.info(f"Downloading {shown(url)}")
-    transfer = Transfer(url, path.with_name(".partial"), progress, has_checksum=bool(sha256))
+    transfer = Transfer(url, path.with_name(".partial"), progress, has_checksum=bool(checksum))
     try:
         transfer.complete()
-        found = sha256 and _checksum(transfer.partial, progress)
-        if found != sha256 and transfer.continued:  # the older part may be the wrong one
+        found = checksum.of(transfer.partial, progress)
+        if found != checksum.digits and transfer.continued:  # the older part may be the wrong one
             transfer.discard()
             transfer.complete()
-            found = _checksum(transfer.partial, progress)
-        if found != sha256:
-            raise _wrong_checksum(url, found, sha256)
-        if not sha256:
+            found = checksum.of(transfer.partial, progress)
+        if found != checksum.digits:
+            raise _wrong_checksum(url, found, checksum.digits)
+        if not checksum:
             _refuse_stand_in(url, transfer.partial, path)
     except ZooError:
         transfer.discard()
@@ -124,22 +132,12 @@ def _wrong_checksum(url: str, found: str, expected: str) -> ZooError:
     )
 
 
-def _checksum(path: Path, progress: Progress | None = None) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-            if progress:
-                progress.advance(file.tell())
-    return digest.hexdigest()
-
-
-def _adopt(path: Path, sha256: str, progress: Progress) -> bool:
+def _adopt(path: Path, checksum: Checksum, progress: Progress) -> bool:
     """Check a file that the user put in place, or that has changed since it was checked."""
     if not path.is_file():
         return False
-    if (found := _checksum(path, progress)) != sha256:
-        log.warning(f"{path} has the checksum {found}, not {sha256}, so it will be downloaded again")
+    if (found := checksum.of(path, progress)) != checksum.digits:
+        log.warning(f"{path} has the checksum {found}, not {checksum.digits}, so it will be downloaded again")
         return False
     _mark_checked(path)
     return True
@@ -154,9 +152,9 @@ def _mark_checked(path: Path) -> None:
     path.with_name(f".{path.name}.checked").write_text(_stamp(path))
 
 
-def _is_ready(path: Path, sha256: str) -> bool:
+def _is_ready(path: Path, checksum: Checksum) -> bool:
     """Takes no lock and reads no content, so that a large or read-only cache is quick to use."""
-    if not sha256:
+    if not checksum:
         return path.is_file()
     with suppress(OSError):
         return path.with_name(f".{path.name}.checked").read_text() == _stamp(path)

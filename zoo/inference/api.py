@@ -86,7 +86,7 @@ def source_for(trained: Trained) -> tuple[type[DataSource], Any]:
 
 
 def load(target: Any, *, settings: Sequence[str] = (), **options: Any) -> Predictor:
-    """Open a run folder or a file of weights; or a model, by name or class, with its weights in `load`."""
+    """Open a run folder or any source of weights; or a model, with its default weights or those in `load`."""
     return Predictor(find_trained(target, settings, options))
 
 

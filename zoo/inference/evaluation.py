@@ -78,7 +78,8 @@ def model_facts(trained: Trained, sources: Sequence[DataSource]) -> Facts:
     own, found = trained.main.facts, facts_of(sources)
     if "classes" not in own:
         count = own.get("unnamed_classes")
-        if count and count != len(found.get("classes", ())):
+        # A single logit tells two classes apart.
+        if count and len(found.get("classes", ())) not in (count, max(count, 2)):
             raise ZooError(
                 f"The weights have {count:,} classes without names, and the data has "
                 f"{len(found.get('classes', ())):,}. Use `zoo finetune` to train them on this data."

@@ -1,10 +1,8 @@
-"""What is installed, and what a model, a run or a file of weights holds."""
+"""What a model, a run or a file of weights holds."""
 
-import fnmatch
 import os
-import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,73 +14,16 @@ from zoo.catalog.model_files import names_file
 from zoo.catalog.unpackaged import is_unpackaged
 from zoo.config.arguments import Arguments
 from zoo.config.checking import data_records, option_fields
-from zoo.config.resolving import resolve
+from zoo.config.resolving import Layers, resolve
 from zoo.config.values import choices, type_name
 from zoo.contract.options import Options
 from zoo.contract.records import Model
+from zoo.inspection.listings import list_weights
 from zoo.registry import index as registry
 from zoo_trainer.errors import ZooError
 
 _RUN_FILES = ("summary.json", "config.toml")
 _WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".ckpt", ".bin")
-
-
-def list_models(pattern: str = "") -> list[dict[str, Any]]:
-    """Installed models, faulty ones too, then those that only a registry knows.
-
-    `pattern` is a part of a model's or a plugin's name, or a glob. Where two packages use one name, each
-    model is listed as `package:name`.
-    """
-    entries = discovery.entries("zoo.models")
-    uses = Counter(entry.name for entry in entries)
-    models = [
-        {
-            "name": entry.name if uses[entry.name] == 1 else entry.qualified_name,
-            "plugin": entry.package,
-            "installed": True,
-            "summary": entry.record.summary if entry.record else "",
-            "family": bool(entry.record and entry.record.family),
-            "error": entry.error,
-            "install": "",
-        }
-        for entry in sorted(entries, key=lambda entry: (entry.package, _natural(entry.name)))
-        if _matches(pattern, entry.name, entry.package)
-    ]
-    present = {(discovery.canonical(entry.package), entry.name) for entry in entries}
-    for plugin in registry.plugins():
-        absent = [name for name in plugin.models if (discovery.canonical(plugin.name), name) not in present]
-        if absent := [name for name in absent if _matches(pattern, name, plugin.name)]:
-            shared = {"plugin": plugin.name, "installed": False, "summary": plugin.summary, "family": False}
-            command = registry.install_command(plugin)
-            models += [{"name": name, **shared, "error": "", "install": command} for name in absent]
-    return models
-
-
-def list_plugins() -> list[dict[str, Any]]:
-    """Each package with its entries by kind, its faults and its clashes; then those not installed."""
-    plugins: dict[str, dict[str, Any]] = {}
-    for group in discovery.GROUPS:
-        by_name: dict[str, list[discovery.Entry]] = {}
-        for entry in discovery.entries(group):
-            by_name.setdefault(entry.name, []).append(entry)
-        for name in sorted(by_name, key=_natural):
-            for entry in by_name[name]:
-                plugin = plugins.setdefault(
-                    discovery.canonical(entry.package), _plugin(entry.package, entry.version)
-                )
-                if entry.error:
-                    plugin["errors"].append({"group": group, "name": name, "error": entry.error})
-                else:
-                    plugin[group.removeprefix("zoo.")].append(name)
-                others = (other.package for other in by_name[name] if other is not entry)
-                plugin["clashes"] += [{"group": group, "name": name, "with": other} for other in others]
-    absent = [
-        _plugin(known.name, "")
-        | {"installed": False, "models": known.models, "install": registry.install_command(known)}
-        for known in registry.plugins()
-        if discovery.canonical(known.name) not in plugins
-    ]
-    return [plugins[name] for name in sorted(plugins)] + absent
 
 
 def info(target: str | os.PathLike[str], *, settings: Sequence[str] = (), depth: int = 1) -> dict[str, Any]:
@@ -122,7 +63,17 @@ def stated_info(target: str | os.PathLike[str], settings: Sequence[str]) -> dict
         nested or path.is_absolute() or name.startswith(".") or path.suffix in _WEIGHT_SUFFIXES
     ):
         raise ZooError(f"There is no run or file at {name}. Check the path.")
+    if not installed and _is_published(name):
+        return file_info(name, settings)
     return model_info(name, settings=settings)
+
+
+def _is_published(name: str) -> bool:
+    from zoo.models.hub import is_hub_name
+
+    head = name.partition("/")[0].rpartition(":")[2]
+    is_member = any(entry.name == head for entry in discovery.entries("zoo.models"))
+    return not is_member and (is_hub_name(name) or registry.find_weights(name) is not None)
 
 
 def model_info(name: str, *, settings: Sequence[str] = (), finetune: bool = False) -> dict[str, Any]:
@@ -153,9 +104,15 @@ def model_info(name: str, *, settings: Sequence[str] = (), finetune: bool = Fals
         "summary": record.summary,
         "data_sources": [{"name": data.name, "summary": data.summary} for data in data_records(record)],
         "recipes": {recipe: dict(changes) for recipe, changes in record.recipes.items()},
-        "weights": [msgspec.to_builtins(item) for item in registry.weights() if item.model == record.name],
+        "weights": _weights_of(record.name, name.partition("/")[2]),
         "options": options,
     }
+
+
+def _weights_of(model: str, member: str) -> list[dict[str, Any]]:
+    """A family has those of all its members."""
+    names = ((entry, *entry["model"].partition("/")[::2]) for entry in list_weights())
+    return [entry for entry, family, own in names if family == model and member in ("", own)]
 
 
 def takes_files(model: str) -> bool:
@@ -198,29 +155,38 @@ def run_info(folder: Path) -> dict[str, Any]:
     }
 
 
-def file_info(path: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
-    from zoo.models import weight_sources
+def file_info(source: Path | str, settings: Sequence[str] = ()) -> dict[str, Any]:
+    """Of any source of weights. Another tool's have the options and facts that zoo would give them."""
+    from zoo.models import published, recognition, weight_sources
 
-    if path.suffix.lower() in (".onnx", ".pt2"):
-        raise ZooError(f"{path} is an exported graph. Give the run or the model file that it came from.")
+    if Path(source).suffix.lower() in (".onnx", ".pt2"):
+        raise ZooError(f"{source} is an exported graph. Give the run or the model file that it came from.")
     given = dict(setting.partition("=")[::2] for setting in settings)
     if unknown := sorted(given.keys() - {"load_key", "trust_pickle"}):
         raise ZooError(f"Only load_key and trust_pickle can be set for a file, not {unknown[0]}.")
     trusted = given.get("trust_pickle", "").lower() == "true"
-    weights = weight_sources.fetch_weights(path, key=given.get("load_key", ""), trust_pickle=trusted)
+    weights = weight_sources.fetch_weights(source, given.get("load_key", ""), trusted)
     stored: dict[str, Any] = {
         key: weights.config[key] for key in ("step", "weights") if weights.model and key in weights.config
     }
+    model, tensors, options = recognition.identify(weights), weights.tensors, weights.options
+    listed = weights.entry.name if isinstance(weights, published.Listed) else ""
+    if model and not weights.model:
+        with suppress(ZooError):  # its plugin is missing, or `network` will say what is wrong
+            layers = Layers(model, Arguments())
+            ((_, weights),) = weight_sources.interpreted(layers.record, [("", weights)])
+            options = layers.resolve([weights]).plain_values()
     return {
         "kind": "file",
-        "path": str(path),
-        "model": weight_sources.identify(weights),
-        "tensors": len(weights.tensors),
-        "values": sum(tensor.numel() for tensor in weights.tensors.values()),
+        "path": str(source),
+        "model": model,
+        "tensors": len(tensors),
+        "values": sum(tensor.numel() for tensor in tensors.values()),
         **stored,
+        "published": next((entry for entry in list_weights() if entry["name"] == listed), None),
         "facts": weights.facts,
-        "options": weights.options,
-        "changed": _changed(weights.model, weights.options) if weights.model else [],
+        "options": options,
+        "changed": _changed(model, options) if model else [],
     }
 
 
@@ -245,18 +211,3 @@ def _option(field: msgspec.structs.FieldInfo, values: Mapping[str, Any], section
         "default": msgspec.to_builtins(values.get(field.name, None if field.required else default)),
         "description": schema.get("description", ""),
     }
-
-
-def _plugin(name: str, version: str) -> dict[str, Any]:
-    lists = [*(group.removeprefix("zoo.") for group in discovery.GROUPS), "errors", "clashes"]
-    return {"name": name, "version": version, "installed": True, **{key: [] for key in lists}, "install": ""}
-
-
-def _matches(pattern: str, *names: str) -> bool:
-    glob = pattern.lower() if set(pattern) & set("*?[") else f"*{pattern.lower()}*"
-    return any(fnmatch.fnmatchcase(name.lower(), glob) for name in names)
-
-
-def _natural(name: str) -> str:
-    """Sorts resnet50 before resnet101."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)

@@ -52,7 +52,9 @@ def describe_network(target: str, is_model: bool, settings: Sequence[str], depth
 
 
 def _trained(path: str, settings: Sequence[str]) -> tuple[Task, Trained]:
-    trained = find_trained(Path(path).absolute(), settings, {"device": "cpu"})
+    trained = find_trained(
+        Path(path).absolute() if Path(path).exists() else path, settings, {"device": "cpu"}
+    )
     return trained.build(Placement(trained.resolved.options, training=False)), trained
 
 

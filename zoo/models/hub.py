@@ -1,18 +1,19 @@
 """Models on the Hugging Face hub, and folders laid out like them."""
 
-import hashlib
 import json
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from zoo.base.urls import is_offline
+from zoo.downloads.checksums import Checksum
 from zoo_trainer.errors import ZooError, listing
 
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".ckpt", ".bin", ".pth.tar")
 USUAL_FILES = ("model.safetensors", "pytorch_model.bin")
-CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
+CONFIG = "config.json"
+PREPROCESSORS = ("preprocessor_config.json", "video_preprocessor_config.json", "processor_config.json")
 
 _NAME = re.compile(
     r"(?:hf://|hf[-_]hub:)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[\w./-]+))?", re.ASCII
@@ -39,21 +40,19 @@ def weight_files(names: Collection[str]) -> list[str]:
     return candidates if len(candidates) == 1 else []
 
 
-def download(name: str, sha256: str = "") -> Path:
-    """The local folder of a hub model. One that is cached whole needs no network."""
-    folder = _folder_of(name)
-    if sha256:
-        with (folder / weight_files(os.listdir(folder))[0]).open("rb") as file:
-            found = hashlib.file_digest(file, "sha256").hexdigest()
-        if found != sha256.lower():
-            raise ZooError(
-                f"The weights of {name} have the checksum {found}, not the registry's {sha256}. "
-                f"If their publisher has replaced them, load them as {name}."
-            )
-    return folder
+def verify(folder: Path, checksum: Checksum, name: str) -> None:
+    if (found := checksum.of(folder / weight_files(os.listdir(folder))[0])) != checksum.digits:
+        raise ZooError(
+            f"The weights of {name} have the checksum {found}, not the registry's {checksum.digits}. "
+            f"If their publisher has replaced them, load them as {name}."
+        )
 
 
-def _folder_of(name: str) -> Path:
+def download(name: str, on_config: Callable[[Path], None] | None = None) -> Path:
+    """The local folder of a hub model. One that is cached whole needs no network.
+
+    `on_config` sees config.json before the weights are fetched, and may refuse them.
+    """
     import huggingface_hub as hub
     from huggingface_hub import errors
 
@@ -73,7 +72,9 @@ def _folder_of(name: str) -> Path:
                 f"Cannot tell which file of {name} holds PyTorch weights; it has {listing(files, 8)}. "
                 "Give the URL of the file."
             )
-        wanted = [file for file in (CONFIG, PREPROCESSOR) if file in files] + weights
+        if on_config and CONFIG in files:
+            on_config(Path(hub.hf_hub_download(repo, CONFIG, revision=revision)))
+        wanted = [file for file in (CONFIG, *PREPROCESSORS) if file in files] + weights
         return [Path(hub.hf_hub_download(repo, file, revision=revision)) for file in wanted][-1].parent
     except ZooError:
         raise
@@ -109,4 +110,4 @@ def _is_described(folder: Path) -> bool:
         config = json.loads((folder / CONFIG).read_bytes())
     except (OSError, ValueError):
         return False
-    return "model_type" not in config or (folder / PREPROCESSOR).exists()
+    return "model_type" not in config or any((folder / file).exists() for file in PREPROCESSORS)

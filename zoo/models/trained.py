@@ -18,8 +18,10 @@ from zoo.config.checking import option_fields
 from zoo.config.resolving import Layers, Resolved, loading_options
 from zoo.config.scopes import scope_of
 from zoo.contract.records import Model
+from zoo.models.defaults import default_source, source_named
 from zoo.models.naming import as_model, without_net
-from zoo.models.weight_sources import Loads, fetch_all, for_whole_model, identified, interpreted
+from zoo.models.recognition import identified
+from zoo.models.weight_sources import Loads, fetch_all, for_whole_model, interpreted
 from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.storage.files import is_ours, read_metadata
@@ -31,6 +33,10 @@ if TYPE_CHECKING:
     from zoo_trainer.hardware.devices import Placement
 
 log = logging.getLogger("zoo")
+
+
+class Untrained(ZooError):
+    """The weights fit, but have no head."""
 
 
 @dataclass
@@ -94,7 +100,7 @@ class Trained:
         untouched = set.intersection(*(set(report.untouched) for report in reports))
         random = [name for name in model_part(task, dict(task.named_parameters())) if name in untouched]
         if random and task.options.load_strict:
-            raise ZooError(
+            raise Untrained(
                 f"The weights leave parts of {self.resolved.name} untrained ({listing(random, 3)}), so its "
                 "outputs would be noise. Train them first, with `zoo finetune`."
             )
@@ -109,20 +115,18 @@ def find_trained(target: Any, settings: Sequence[str], options: Mapping[str, Any
     arguments = Arguments(settings, options)
     loading, model = loading_options(arguments), target
     is_name = isinstance(target, str | os.PathLike) and not names_file(target)
-    if is_name and _names_weights(os.fspath(target), bool(loading.load)):
-        loading = msgspec.structs.replace(loading, load=[os.fspath(target), *loading.load])
+    if is_name and (source := source_named(os.fspath(target), bool(loading.load))):
+        loading = msgspec.structs.replace(loading, load=[source, *loading.load])
         # Where the model is known this early, a mistyped option need not wait for torch.
-        model = _model_in_header(Path(target)) if settings or any(options.values()) else None
+        model = _model_in_header(Path(source)) if settings or any(options.values()) else None
     layers = Layers(model, arguments) if is_name and model else None
+    if layers and not loading.load:
+        loading = msgspec.structs.replace(loading, load=[default_source(layers.name, layers.record)])
     if not loading.load:
-        if layers:
-            raise ZooError(
-                f"{layers.name} has no weights yet. Give a run folder in its place, or add --load SRC."
-            )
         raise ZooError(f"{model if names_file(model) else 'The model'} has no weights yet. Add --load RUN.")
 
     graph = _exported_graph(loading.load)
-    loads = [("", graph)] if graph else fetch_all(loading)
+    loads = [("", graph)] if graph else fetch_all(loading, names_model=model is None)
     layers = layers or Layers(_model_for(loads, model, arguments, graph), arguments)
     if graph and not same_model(graph.model, layers.name):
         raise ZooError(
@@ -186,22 +190,6 @@ def _installed(losses: Mapping[str, Any]) -> dict[str, Any]:
     known = {entry.name for entry in discovery.entries("zoo.losses") if not entry.error} if losses else set()
     names = {slot: choice if isinstance(choice, str) else choice["name"] for slot, choice in losses.items()}
     return {slot: losses[slot] for slot, name in names.items() if name.rpartition(":")[2] in known}
-
-
-def _names_weights(target: str, has_load: bool) -> bool:
-    head, slash, _ = target.partition("/")
-    models = [e for e in discovery.entries("zoo.models") if e.name == head.rpartition(":")[2]]
-    is_model = any(not slash or (entry.record and entry.record.family) for entry in models)
-    path = Path(target).expanduser()
-    if is_model and (has_load or not (slash or RunFolder(path).holds_run())):
-        return False  # a folder may have a model's name: `zoo plugin new okapi` makes one
-    return os.path.exists(path) or bool(slash) or "." in target or (not has_load and _is_registered(target))
-
-
-def _is_registered(name: str) -> bool:
-    from zoo.registry import index as registry
-
-    return registry.find_weights(name) is not None
 
 
 def _model_in_header(path: Path) -> str | None:

@@ -8,12 +8,9 @@ from typing import Any
 
 from zoo import downloads, limits
 from zoo.catalog import discovery
-from zoo.catalog.model_files import NotImported, names_file
-from zoo.catalog.unpackaged import PREFIX
-from zoo.config.arguments import read_config
 from zoo.contract.options import Options
 from zoo.contract.records import Model
-from zoo.models import hub
+from zoo.models import hub, published, recognition
 from zoo.registry import index as registry
 from zoo_trainer.contract.weights import Weights
 from zoo_trainer.errors import ZooError, listing, suggest
@@ -41,28 +38,49 @@ def absolute_entry(entry: str) -> str:
     return f"{part}={source}" if part else source
 
 
-def fetch_all(options: Options) -> Loads:
+def fetch_all(options: Options, names_model: bool = False) -> Loads:
+    """With `names_model`, the weights are to say what the model is, so those of no task here are refused."""
     return [
-        (part, fetch_weights(source, key=options.load_key, trust_pickle=options.trust_pickle))
+        (part, fetch_weights(source, options.load_key, options.trust_pickle, names_model and not part))
         for part, source in map(split_entry, options.load)
     ]
 
 
 def interpreted(model: Model, loads: Loads) -> Loads:
     kind = discovery.import_task(model)
-    return [(part, weights if part else kind.interpret(weights)) for part, weights in loads]
+
+    def read(weights: Weights) -> Weights:
+        if isinstance(weights, published.Listed) and published.describes(entry := weights.entry, model):
+            # Before, so that the plugin assumes nothing; after, in case that it overlooks them.
+            return published.described(kind.interpret(published.described(weights, entry)), entry)
+        return kind.interpret(weights)
+
+    return [(part, weights if part else read(weights)) for part, weights in loads]
 
 
 def for_whole_model(loads: Loads) -> list[Weights]:
     return [weights for part, weights in loads if not part]
 
 
-def fetch_weights(source: str | Path, *, key: str = "", trust_pickle: bool = False) -> Weights:
+def fetch_weights(
+    source: str | Path, key: str = "", trust_pickle: bool = False, names_model: bool = False
+) -> Weights:
     """Read a source, downloading it if need be. `key` names the entry of a foreign checkpoint to take."""
+    name = str(source)
+    entry = None if _local(name) else registry.find_weights(name)
+    path = _unpacked(published.locate(entry) if entry else _locate(name, names_model))
+    weights = _read(name, path, key, trust_pickle)
+    is_bare = path.is_file() and not (weights.model or recognition.stated_architecture(weights.config))
+    if is_bare and not (entry and (entry.options or entry.classes)):  # a mirror's entry may say less
+        entry = published.entry_for(path) or entry
+        if entry and entry.name != name:
+            log.info(f"{name} is the published {entry.name} ({entry.licence}).")
+    return published.as_listed(weights, entry) if entry else weights
+
+
+def _read(name: str, path: Path, key: str, trust_pickle: bool) -> Weights:
     from zoo_trainer.storage.files import read_tensors
 
-    name = str(source)
-    path = _locate(name)
     if place := checkpoint_at(path):
         return _with_metadata(name, *_read_checkpoint(*place))
     if path.is_dir() and (ours := [path / file for file in (_BEST, _LAST) if _is_ours(path / file)]):
@@ -100,36 +118,21 @@ def _with_metadata(name: str, tensors: dict[str, Any], metadata: dict[str, Any])
     )
 
 
-def identify(weights: Weights) -> str:
-    """The name of the model that the weights belong to, or "" if no plugin knows them."""
-    if weights.model:
-        return weights.model
-    for target in dict.fromkeys(r.identify for r in discovery.records("zoo.models") if r.identify):
-        try:
-            if name := discovery.import_target(target)(weights):
-                return name
-        except Exception as error:  # one broken plugin must not hide what the others know
-            log.warning("%s failed to look at %s: %s", target, weights.name, error)
-    return ""
-
-
 def _local(text: str) -> Path | None:
     path = os.path.expanduser(text)
     return Path(path) if text and os.path.exists(path) else None
 
 
-def _locate(name: str) -> Path:
+def _locate(name: str, names_model: bool) -> Path:
+    def refuse_other_tasks(config: Path) -> None:
+        recognition.refuse_other_tasks(name, _read_config(config))
+
     if path := _local(name):
-        return _unpacked(path)
+        return path
     if downloads.is_url(name) and not name.startswith("hf://"):
-        return _unpacked(downloads.fetch(name))
-    if entry := registry.find_weights(name):
-        if entry.hub:  # its folder has the preprocessing and the class names too
-            pinned = re.search(r"/resolve/([0-9a-f]{40})/", entry.url)
-            return hub.download(f"{entry.hub}@{pinned[1]}" if pinned else entry.hub, entry.sha256)
-        return _unpacked(downloads.fetch(entry.url, sha256=entry.sha256))
+        return downloads.fetch(name)
     if hub.is_hub_name(name):
-        return hub.download(name)
+        return hub.download(name, refuse_other_tasks if names_model else None)
     neighbours = (str(path) for path in Path(name).parent.glob("*"))
     near = suggest(name, [*neighbours, *(entry.name for entry in registry.weights())])
     raise ZooError(
@@ -161,8 +164,9 @@ def _read_foreign(name: str, path: Path, key: str, trust_pickle: bool) -> Weight
     config = settings(checkpoint)
     if path.is_dir() or path.name in hub.USUAL_FILES:
         config |= _read_config(first.parent / hub.CONFIG)
-        if preprocessor := _read_config(first.parent / hub.PREPROCESSOR):
-            config["preprocessor"] = preprocessor
+        stated = (_read_config(first.parent / file) for file in hub.PREPROCESSORS)
+        if found := next(filter(None, stated), None):  # a processor of several parts nests them
+            config["preprocessor"] = found.get("image_processor") or found.get("video_processor") or found
     return Weights(name, unwrap(checkpoint, name, key), config=config)
 
 
@@ -182,43 +186,3 @@ def _read_config(path: Path) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise ZooError(f"{path} should hold a JSON object with the model's settings.")
     return config
-
-
-def _require_plugin(model: str, weights: Weights) -> None:
-    try:
-        discovery.find_model(model)
-    except ZooError as error:
-        versions = weights.config.get("versions", {}) if weights.model else {}
-        packages = [f"{name} {versions[name]}" for name in versions.keys() - {"python", "torch", "zoo-core"}]
-        if not packages:
-            raise
-        raise ZooError(f"{weights.name} needs {listing(packages)}, which trained it. {error}") from error
-
-
-def _full_reference(name: str, source: Path) -> str:
-    """A model file holds no path, but the config.toml of its run does."""
-    for folder in (source, *source.parents[:2]):
-        if (config := RunFolder(folder).config).is_file():
-            stored = read_config(config)[0]
-            return stored if os.path.basename(stored) == name else name
-    return name
-
-
-def identified(loads: Loads) -> str:
-    for part, weights in loads:
-        if not part and (name := identify(weights)):
-            if name.startswith(PREFIX):
-                raise ZooError(
-                    f"{weights.name} holds a task that was trained from Python. Pass its class as the model: "
-                    f"zoo.load({name.removeprefix(PREFIX)}, load={weights.name!r})."
-                )
-            if names_file(name):
-                raise NotImported(
-                    _full_reference(name, Path(weights.name).expanduser()), weights.name, weights.name
-                )
-            _require_plugin(name, weights)
-            return name
-    raise ZooError(
-        f"{loads[0][1].name} does not say which model it is for. Name the model too, as MODEL --load SRC; "
-        "`zoo list` shows them all."
-    )

@@ -4,8 +4,9 @@ import functools
 import json
 import logging
 import os
+import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -19,26 +20,66 @@ _BUILT_IN = Path(__file__).parents[1] / "registry.json"
 # A registry's text is shown on terminals, so it holds no control characters.
 _LINE = r"^[^\x00-\x1f\x7f-\x9f]*$"
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
+_PERMISSIVE = re.compile(
+    r"(apache|0?bsd|mit|isc|zlib|unlicense|cc0|cc-by-\d|cdla-permissive)([-. ](clause|\d+))*", re.IGNORECASE
+)
 
 log = logging.getLogger("zoo")
 
 
-class Download(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A published file."""
-
+class Published(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: Annotated[str, about("What users give to --load or --data.", pattern=_NAME)]
     url: Annotated[str, about("Where the file is.", pattern=r"^https?://[^\x00-\x20\x7f-\x9f]+$")]
-    sha256: Annotated[str, about("The file's checksum.", pattern=r"^[0-9a-f]{64}$")]
     licence: Annotated[str, about("An SPDX name where there is one.", pattern=_LINE)]
     source: Annotated[str, about("Who published it, and where.", pattern=_LINE)]
     summary: Annotated[str, about("One line on what it is.", pattern=_LINE)] = ""
 
 
-class PublishedWeights(Download, frozen=True):
+class Download(Published, frozen=True, kw_only=True):
+    """A published archive of data."""
+
+    sha256: Annotated[str, about("The file's checksum.", pattern=r"^[0-9a-f]{64}$")]
+
+
+class Score(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What the publisher reports."""
+
+    metric: Annotated[str, about("Such as top1 or ap.", pattern=_LINE)]
+    value: Annotated[float, about("A rate lies in 0..1.")]
+    data: Annotated[str, about("What it was measured on.", pattern=_LINE)]
+    source: Annotated[str, about("Who reports it.", pattern=_LINE)]
+
+
+class PublishedWeights(Published, frozen=True):
     """A published file of weights."""
 
+    sha256: Annotated[str, about("Its SHA-256, or the start of it.", pattern=r"^([0-9a-f]{8,64})?$")] = ""
+    md5: Annotated[str, about("Its MD5, where that is all there is.", pattern=r"^([0-9a-f]{32})?$")] = ""
     model: Annotated[str, about("The model that the weights are for.", pattern=_LINE)] = ""
     hub: Annotated[str, about("The Hugging Face name that holds this file.", pattern=_LINE)] = ""
+    page_for: Annotated[
+        str, about("If `url` is a web page: the name of the file that it offers.", pattern=r"^(\w[\w.+-]*)?$")
+    ] = ""
+    options: Annotated[dict[str, Any], about("The model's options for it, such as preprocessing.")] = {}
+    classes: Annotated[
+        list[str] | Literal["imagenet-1k", "coco", "kinetics-400"], about("Its classes, or a known list.")
+    ] = []
+    score: Score | None = None
+
+    @property
+    def file_name(self) -> str:
+        return self.page_for or self.url.partition("?")[0].rpartition("/")[2]
+
+    @property
+    def lacks(self) -> list[str]:
+        """What keeps it from being a model's default."""
+        needs = {
+            "a direct link": not self.page_for,
+            "an HTTPS address": self.url.startswith("https://"),
+            "a checksum": self.sha256 or self.md5,
+            f"a permissive licence (it is {self.licence})": is_permissive(self.licence),
+        }
+        return [need for need, is_met in needs.items() if not is_met]
 
 
 class Plugin(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -49,6 +90,8 @@ class Plugin(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     models: Annotated[list[Annotated[str, msgspec.Meta(pattern=_NAME)]], about("Its `zoo.models` entries.")]
     summary: Annotated[str, about("One line on what it offers.", pattern=_LINE)] = ""
     path: Annotated[str, about("Its folder, if it lives in zoo's own repository.", pattern=_LINE)] = ""
+    needs: Annotated[list[str], about("The folders of the plugins there that it builds on.")] = []
+    reads: Annotated[list[str], about("Globs of the architectures or tensors of its checkpoints.")] = []
     weights: list[PublishedWeights] = []
 
 
@@ -71,7 +114,22 @@ def plugins() -> list[Plugin]:
 
 
 def weights() -> list[PublishedWeights]:
-    return [item for registry in _registries() for plugin in registry.plugins for item in plugin.weights]
+    return _weights_in(_registries())
+
+
+def default_weights(model: str) -> str:
+    """The name of the first that lack nothing. A team's extra weights never displace a built-in default."""
+    *added, built_in = _registries()
+    listed = _weights_in([built_in, *added])
+    return next((item.name for item in listed if item.model == model and not item.lacks), "")
+
+
+def _weights_in(registries: list[Registry]) -> list[PublishedWeights]:
+    return [item for registry in registries for plugin in registry.plugins for item in plugin.weights]
+
+
+def is_permissive(licence: str) -> bool:
+    return bool(_PERMISSIVE.fullmatch(licence))
 
 
 def datasets() -> list[Download]:
@@ -90,7 +148,10 @@ def install_command(plugin: Plugin) -> str:
     """What to type to get a plugin. One of ours comes from wherever zoo-core came from."""
     from zoo.base.extras import plugin_command
 
-    return plugin_command(plugin.name, plugin.path) if plugin.path else plugin.install
+    if not plugin.path:
+        return plugin.install
+    needed = {other.path: other.name for other in plugins() if other.path in plugin.needs}
+    return plugin_command(plugin.name, plugin.path, needed)
 
 
 def json_schema() -> dict[str, Any]:

@@ -14,13 +14,14 @@ from zoo.config.resolving import Layers, Resolved, loading_options
 from zoo.config.scopes import scope_of
 from zoo.contract.records import Model
 from zoo.datasets.opening import absolute_place, take_data
+from zoo.models.defaults import default_source, source_named
 from zoo.models.naming import as_model
+from zoo.models.recognition import identified
 from zoo.models.weight_sources import (
     Loads,
     absolute_entry,
     fetch_all,
     for_whole_model,
-    identified,
     interpreted,
     split_entry,
 )
@@ -59,6 +60,10 @@ def plan_new_run(
 ) -> Plan:
     datasets, options = take_data(data, arguments.options)
     arguments = replace(arguments, options=options)
+    is_name = isinstance(model, str | os.PathLike) and not names_file(model)
+    loads_nothing = finetune and is_name and not loading_options(arguments).load
+    if loads_nothing and (source := source_named(os.fspath(model), has_load=False)):
+        model, arguments = None, _loading(source, arguments)
     folder = None if out is None else RunFolder(Path(out).expanduser())
     if resume and folder is None:
         raise ZooError("--resume needs --out, the folder of the run. Or use `zoo resume RUN`.")
@@ -74,15 +79,22 @@ def plan_new_run(
     model = (arguments.written[0] or None) if model is None else as_model(model, arguments)
     layers = None if model is None else Layers(model, arguments, finetune)
     loading = layers.loading if layers else loading_options(arguments)
+    if layers and loads_nothing and not loading.load:
+        layers = Layers(model, _loading(default_source(layers.name, layers.record), arguments), finetune)
+        loading = layers.loading
     if finetune and not loading.load:
         raise ZooError("Fine-tuning starts from weights. Give them with --load, or use `zoo train`.")
     if not (layers or loading.load):
         raise ZooError("Name the model to train. `zoo list` shows them all.")
-    loads = fetch_all(loading)
+    loads = fetch_all(loading, names_model=layers is None)
     layers = layers or Layers(identified(loads), arguments, finetune)
     loads = loads and interpreted(layers.record, loads)
     resolved = layers.resolve(for_whole_model(loads))
     return Plan(_anchored(resolved), folder.path if folder else None, resume, datasets, loads)
+
+
+def _loading(source: str, arguments: Arguments) -> Arguments:
+    return replace(arguments, options={**arguments.options, "load": [source]})
 
 
 def plan_resume(

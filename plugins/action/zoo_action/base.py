@@ -68,7 +68,7 @@ class VideoClassifier(NetTask):
             mean, std = self._statistics[..., None, None]
             given = ((given - mean) / std).transpose(1, 2).contiguous()
         meaning = f"a logit for each of the {len(self.classes):,} classes"
-        return self.expect(self.net(given), given, (given.shape[0], len(self.classes)), meaning)
+        return self.expect(self.call_net(given), given, (given.shape[0], len(self.classes)), meaning)
 
     def view(self, batch: Batch, number: int = 0) -> list[Tensor]:
         """The arguments of `logits` for one view of each video. The clips stay channels-last in memory."""

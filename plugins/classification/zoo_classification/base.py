@@ -38,9 +38,11 @@ class Classifier(NetTask):
     """`build(num_classes, in_channels)` gives a net from normalised images (N, C, side, side) to logits."""
 
     def __init__(self, options: BaseOptions, facts: Facts) -> None:
-        super().__init__(options, facts | {"classes": _class_names(facts)})
-        self.classes: list[str] = self.facts["classes"]
-        self.multi_label = bool(facts.get("multi_label"))
+        classes = _class_names(facts)
+        alone = {"multi_label": True} if len(classes) == 1 else {}  # the softmax of one logit is always 1
+        super().__init__(options, facts | {"classes": classes} | alone)
+        self.classes: list[str] = classes
+        self.multi_label = bool(self.facts.get("multi_label"))
         self.main_metric = "map" if self.multi_label else "top1"
         self.add_net(num_classes=len(self.classes), in_channels=options.channels)
         if self.tries_net and options.head_fit:
@@ -98,7 +100,7 @@ class Classifier(NetTask):
 
     def forward(self, images: Tensor) -> Tensor:
         meaning = f"a logit for each of the {len(self.classes):,} classes"
-        return self.expect(self.net(images), images, (images.shape[0], len(self.classes)), meaning)
+        return self.expect(self.call_net(images), images, (images.shape[0], len(self.classes)), meaning)
 
     def criteria(self) -> Mapping[str, Any]:
         loss = BinaryCrossEntropy() if self.multi_label else CrossEntropy(self.options.label_smoothing)
@@ -140,6 +142,17 @@ class Classifier(NetTask):
 
     def graph(self) -> Graph:
         return classifier_graph(self.forward, self.transform(training=False), self.multi_label, "The net")
+
+    def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:
+        """A single logit for two classes becomes the second of two, whose softmax is its sigmoid."""
+        if len(self.classes) != 2 or self.multi_label:
+            return tensors
+        heads = [head.removeprefix(f"{self.network}.") for head in self.heads]
+        endings = tuple(f".{head}.{kind}" for head in heads for kind in ("weight", "bias"))
+        single = {
+            name: row for name, row in tensors.items() if f".{name}".endswith(endings) and len(row) == 1
+        }
+        return tensors | {name: torch.cat([torch.zeros_like(row), row]) for name, row in single.items()}
 
     def _captions(self, labels: Tensor) -> list[str]:
         rows = [row.nonzero().flatten() if self.multi_label else row[None] for row in labels]

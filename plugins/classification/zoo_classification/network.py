@@ -1,5 +1,6 @@
 """Building timm's nets."""
 
+import functools
 import math
 import re
 import sys
@@ -7,6 +8,7 @@ from typing import Any
 
 import timm
 import torch
+from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from zoo import ZooError, suggest
@@ -55,15 +57,33 @@ def build(options: ClassifierOptions, classes: int) -> nn.Module:
     except (TypeError, AssertionError, ValueError, KeyError) as error:
         raise ZooError(
             f"timm cannot build {options.architecture} with {arguments}: {error}. "
-            "Try it without image_size, dropout, drop_path and timm_args."
+            "Try it without image_size, dropout, drop_path and timm_args. If loaded weights set them, leave "
+            "the model's name out."
         ) from error
     if not options.padded_pool:
         if not isinstance(getattr(net, "maxpool", None), nn.MaxPool2d):
             raise ZooError(f"{options.architecture} has no stem pool to change. Leave padded_pool on.")
         net.maxpool = nn.MaxPool2d(3, stride=2, ceil_mode=True)
+    if options.joint_pool:
+        _pool_jointly(net, options.architecture)
+    for norm in net.modules() if options.norm_eps else ():
+        if isinstance(norm, nn.LayerNorm):
+            norm.eps = options.norm_eps
     if options.init == "he":
         net.apply(_he_init)
     return net
+
+
+def _pool_jointly(net: Any, architecture: str) -> None:
+    """As the classifiers of DINOv2's authors do, and no pooling of timm."""
+    if not isinstance(net, VisionTransformer) or net.global_pool != "token":
+        raise ZooError(f"{architecture} has no class token to pool. Leave joint_pool off.")
+    vars(net)["pool"] = functools.partial(_token_and_mean, net.num_prefix_tokens)
+    net.head = nn.Linear(2 * net.embed_dim, net.num_classes)
+
+
+def _token_and_mean(prefix: int, tokens: Tensor, pool_type: str | None = None) -> Tensor:
+    return torch.cat([tokens[:, 0], tokens[:, prefix:].mean(1)], 1)
 
 
 def early_layers(options: ClassifierOptions) -> list[str]:

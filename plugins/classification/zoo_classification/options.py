@@ -15,7 +15,16 @@ Spread = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 Interpolation = Literal["bilinear", "bicubic", "nearest", "lanczos"]
 
 # What belongs to a set of weights, whichever classifier or recipe they go into.
-INHERITED = ("image_size", "channels", "mean", "std", "interpolation", "crop_fraction", "crop_mode")
+INHERITED = (
+    "image_size",
+    "channels",
+    "mean",
+    "std",
+    "interpolation",
+    "crop_fraction",
+    "crop_mode",
+    "rounding",
+)
 
 
 class BaseOptions(Options, frozen=True):
@@ -29,6 +38,9 @@ class BaseOptions(Options, frozen=True):
     crop_mode: Annotated[
         Literal["center", "squash", "border", "auto"], about("How to make a square: crop, stretch or pad.")
     ] = "auto"
+    rounding: Annotated[
+        Literal["timm", "transformers"], about("The library whose resizing and cropping evaluation repeats.")
+    ] = "timm"
     fast_decoding: Annotated[bool | Auto, about("Decode large photos at a reduced size.")] = "auto"
 
     crop_area: Annotated[Share | Auto, about("Least share of the area in a training crop.")] = "auto"
@@ -42,5 +54,7 @@ class ClassifierOptions(BaseOptions, frozen=True):
     timm_args: Annotated[dict[str, Any], about("Further arguments of the net's class in timm.")] = {}
     init: Annotated[Literal["timm", "he"], about("he: fan-in normal convs, no zeroed BatchNorm.")] = "timm"
     padded_pool: Annotated[bool, about("false gives a ResNet the unpadded, ceil-mode stem pool.")] = True
+    joint_pool: Annotated[bool, about("A ViT's head takes the mean patch beside the class token.")] = False
+    norm_eps: Annotated[float, about("Epsilon of the layer norms; 0 leaves timm's.", ge=0, le=1)] = 0
     dropout: Annotated[float, about("Before the head.", ge=0, lt=1)] = 0
     drop_path: Annotated[float, about("Stochastic depth, where the net has it.", ge=0, lt=1)] = 0

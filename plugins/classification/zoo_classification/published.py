@@ -10,34 +10,36 @@ from timm.data import ImageNetInfo, infer_imagenet_subset
 from torch import Tensor
 
 from zoo import Facts, Weights, ZooError
+from zoo.backbones import for_timm
+from zoo_classification import transformers_configs
 from zoo_classification.network import head_names, published_config
-from zoo_classification.recognition import architecture_of, identify, stated_architecture, with_timm_names
+from zoo_classification.recognition import architecture_of, identify, stated_architecture
 
 log = logging.getLogger("zoo")
 
 _USUAL_HEADS = ["fc", "head.fc", "classif", "last_linear"]
 _IN_A_HEAD = re.compile(r"(^|\.)(heads?|classifier)\..*weight$")
 _ANY_COUNT = 1000  # for weights with no head; the loader will say what they lack
-_STRIDE_SWITCHES = ("downsample_in_first_stage", "downsample_in_bottleneck")  # of transformers
 _OUR_OWN_ARGUMENTS = ("num_classes", "in_chans", "img_size")
-_PIL_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
 def interpret(weights: Weights) -> Weights:
     if weights.model:
         return weights
-    if changed := [key for key in _STRIDE_SWITCHES if weights.config.get(key)]:
+    if changed := [key for key in transformers_configs.STRIDE_SWITCHES if weights.config.get(key)]:
         raise ZooError(
             f"{weights.name} sets {changed[0]}, which moves a ResNet's strides. No net here does that, so "
-            "its outputs would be wrong. Use other weights."
+            "its outputs would be wrong. Leave the model's name out, and zoo-plugin-transformers runs it."
         )
-    weights = dataclasses.replace(weights, tensors=with_timm_names(weights.tensors))
+    vit, tensors = transformers_configs.vit_of(weights.config), for_timm(weights.tensors)
+    if "pos_embed" not in tensors:  # a ViT is renamed later, once the size of its input is known
+        weights = dataclasses.replace(weights, tensors=tensors)
     architecture = architecture_of(weights)
     usual = published_config(architecture) if architecture else {}
-    head = _head(weights.tensors, head_names(usual))
+    head = _head(tensors, head_names(usual))
     assumed: list[str] = []
     try:
-        stated = preprocessing(_stated_preprocessing(weights.config))
+        stated = preprocessing(_stated_preprocessing(weights.config)) | weights.options
         arguments = _stated_arguments(weights.config)
         facts = _classes(weights, head, assumed)
     except (TypeError, ValueError, KeyError, IndexError, AttributeError) as error:
@@ -46,13 +48,15 @@ def interpret(weights: Weights) -> Weights:
             f"({type(error).__name__}: {error}). Mend its config.json, or load the weights without it."
         ) from error
     # The unpadded pool exists only in our own runs, whatever a recipe says.
-    options = stated | {"timm_args": arguments, "padded_pool": True}
-    stem = _layer(weights.tensors, [str(usual.get("first_conv"))])
+    options = stated | {"timm_args": arguments | vit[1], "padded_pool": True}
+    if vit[0]:
+        options |= transformers_configs.vit_options(weights.config)
+    stem = _layer(tensors, [str(usual.get("first_conv"))])
     if stem is not None and stem.ndim == 4 and stem.shape[1] == 1:
         options["channels"] = 1
     if "mean" not in stated and head is not None:
         assumed.append(f"timm's usual {'normalisation' if stated else 'preprocessing'} for this net")
-    if stated_architecture(weights.config):
+    if vit[0] or stated_architecture(weights.config):
         facts["made_for"] = architecture
     if assumed:
         log.info("%s does not say how to use it. Assuming %s.", weights.name, " and ".join(assumed))
@@ -63,15 +67,10 @@ def _stated_preprocessing(config: dict[str, Any]) -> dict[str, Any]:
     """In timm's words, from a hub config, a transformers preprocessor or a training script's arguments."""
     if "architecture" in config and (stated := config.get("pretrained_cfg", config)).get("input_size"):
         return dict(stated)
-    if preprocessor := config.get("preprocessor"):
-        size = preprocessor.get("size")
-        stated = {
-            "img_size": size.get("shortest_edge", size.get("height")) if isinstance(size, dict) else size,
-            "mean": preprocessor.get("image_mean"),
-            "std": preprocessor.get("image_std"),
-            "crop_pct": preprocessor.get("crop_pct"),
-            "interpolation": _PIL_FILTERS.get(preprocessor.get("resample")),
-        }
+    if transformers_configs.is_other_net(config):
+        return {}
+    if config.get("preprocessor") or transformers_configs.vit_of(config)[0]:
+        stated = transformers_configs.preprocessing(config)
     elif isinstance(arguments := config.get("args"), dict):
         keys = ("input_size", "img_size", "mean", "std", "crop_pct", "interpolation")
         name = stated_architecture(config)
@@ -117,7 +116,9 @@ def _per_colour(values: Any) -> list[float]:
 
 
 def _classes(weights: Weights, head: Tensor | None, assumed: list[str]) -> Facts:
-    names = _stated_classes(weights.config)
+    names = weights.facts.get("classes") or _stated_classes(weights.config)
+    if head is not None and len(head) == 1 and len(names) == 2:  # the logit of the second class
+        return {"classes": names, "multi_label": False}
     count = len(names) if head is None else len(head)
     if names and len(names) != count:
         log.warning(
@@ -165,3 +166,19 @@ def _layer(tensors: dict[str, Tensor], modules: list[str]) -> Tensor | None:
     endings = tuple(f".{module}.weight" for module in modules)
     found = [name for name, tensor in tensors.items() if f".{name}".endswith(endings) and tensor.ndim > 1]
     return tensors[min(found, key=lambda name: name.count("."))] if found else None
+
+
+def published_source(architecture: str) -> str:
+    """timm's own choice of weights for a net. A name with a tag is a source already."""
+    config = published_config(architecture) if timm.is_model(architecture) and "." not in architecture else {}
+    source, licence = config.get("hf_hub_id") or config.get("url", ""), config.get("license") or "not stated"
+    if config and not source:
+        raise ZooError(
+            f"timm has no weights for {architecture}. Train it with `zoo train timm/{architecture}`."
+        )
+    if source and not re.match("apache|mit|bsd", licence):
+        raise ZooError(
+            f"timm/{architecture} has no default weights: timm's are under the licence {licence}. If that "
+            f"suits you, name them: {source}"
+        )
+    return source

@@ -8,7 +8,8 @@ import timm
 from torch import Tensor
 
 from zoo import Weights
-from zoo_classification import SHORT_NAMES
+from zoo.backbones import for_timm
+from zoo_classification import SHORT_NAMES, transformers_configs
 
 # Blocks in each stage, the shape of a first-stage 3x3 convolution, and convolutions in a block.
 _RESNETS: dict[tuple[tuple[int, ...], tuple[int, ...], int], str] = {
@@ -23,16 +24,6 @@ _RESNETS: dict[tuple[tuple[int, ...], tuple[int, ...], int], str] = {
     ((3, 4, 6, 3), (128, 128), 3): "wide_resnet50_2",
     ((3, 4, 23, 3), (128, 128), 3): "wide_resnet101_2",
 }
-_TRANSFORMERS_NAMES = (
-    (r"^(resnet\.)?embedder\.embedder\.convolution", lambda m: "conv1"),
-    (r"^(resnet\.)?embedder\.embedder\.normalization", lambda m: "bn1"),
-    (r"^(?:resnet\.)?encoder\.stages\.(\d)\.layers", lambda m: f"layer{int(m[1]) + 1}"),
-    (r"\.layer\.(\d)\.convolution", lambda m: f".conv{int(m[1]) + 1}"),
-    (r"\.layer\.(\d)\.normalization", lambda m: f".bn{int(m[1]) + 1}"),
-    (r"\.shortcut\.convolution", lambda m: ".downsample.0"),
-    (r"\.shortcut\.normalization", lambda m: ".downsample.1"),
-    (r"^classifier\.1", lambda m: "fc"),
-)
 
 
 def identify(weights: Weights) -> str:
@@ -42,8 +33,12 @@ def identify(weights: Weights) -> str:
 
 def architecture_of(weights: Weights) -> str:
     """timm's name for the net: as its hub config or its checkpoint says, else by the tensors' shapes."""
-    stated = stated_architecture(weights.config).partition(".")[0]
-    return stated or _resnet_by_shape(with_timm_names(weights.tensors))
+    # A TSM's script states the ResNet that it was made from, and wraps that net's convolutions.
+    is_video_net = any(name.endswith("conv1.net.weight") for name in weights.tensors)
+    stated = "" if is_video_net else stated_architecture(weights.config).partition(".")[0]
+    if stated or transformers_configs.is_other_net(weights.config):
+        return stated
+    return transformers_configs.vit_of(weights.config)[0] or _resnet_by_shape(for_timm(weights.tensors))
 
 
 def stated_architecture(config: dict[str, Any]) -> str:
@@ -54,19 +49,10 @@ def stated_architecture(config: dict[str, Any]) -> str:
     return next((name for name in names if isinstance(name, str) and timm.is_model(name)), "")
 
 
-def with_timm_names(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Rename a ResNet of the transformers library, such as microsoft/resnet-50. Others stay as they are."""
-    if not any(re.match(_TRANSFORMERS_NAMES[0][0], name) for name in tensors):
-        return tensors
-    for pattern, replacement in _TRANSFORMERS_NAMES:
-        tensors = {re.sub(pattern, replacement, name): tensor for name, tensor in tensors.items()}
-    return tensors
-
-
 def _resnet_by_shape(tensors: dict[str, Tensor]) -> str:
     landmark = "layer1.0.conv2.weight"
     prefix = next((name.removesuffix(landmark) for name in tensors if name.endswith(landmark)), None)
-    if prefix is None:
+    if prefix is None or tensors[prefix + landmark].ndim != 4 or _is_part_of_more(tensors):
         return ""
     names = {name.removeprefix(prefix) for name in tensors if name.startswith(prefix)}
     blocks = Counter(m[1] for name in names if (m := re.fullmatch(r"layer(\d)\.\d+\.conv1\.weight", name)))
@@ -80,3 +66,17 @@ def _resnet_by_shape(tensors: dict[str, Tensor]) -> str:
     else:
         found = ""
     return found if plain and timm.is_model(found) else ""
+
+
+def _is_part_of_more(tensors: dict[str, Tensor]) -> bool:
+    """A detector or a segmenter has convolutions outside its ResNet; a classifier has only linear layers."""
+    inside = re.compile(r"(^|\.)(conv1|layer[0-4]\..*)\.weight$")
+    stems = tuple(
+        name.partition("layer1.0.")[0] for name in tensors if name.endswith("layer1.0.conv2.weight")
+    )
+    return any(
+        tensor.ndim == 4
+        and min(tensor.shape[:2]) > 1
+        and not (name.startswith(stems) and inside.search(name))
+        for name, tensor in tensors.items()
+    )

@@ -8,11 +8,11 @@ from typing import Any
 from torch import Tensor, nn
 
 from zoo import Facts, Graph, Weights, ZooError
+from zoo.backbones import for_timm
 from zoo_classification import network, published
 from zoo_classification.base import Classifier
 from zoo_classification.export import SMALLEST_SIDE, classifier_graph
 from zoo_classification.options import ClassifierOptions
-from zoo_classification.recognition import with_timm_names
 
 log = logging.getLogger("zoo")
 
@@ -69,12 +69,18 @@ class TimmClassifier(Classifier):
         config, name = network.published_config(options.architecture), f"timm's {options.architecture}"
         if not options.padded_pool:
             name += ", but with `maxpool = MaxPool2d(3, stride=2, ceil_mode=True)`"
+        if options.joint_pool:
+            name += ", but with a head on the class token and the mean patch"
         least = 0 if config.get("fixed_input_size") else (config.get("min_input_size") or [SMALLEST_SIDE])[-1]
         return classifier_graph(self.net, self.transform(training=False), self.multi_label, name, least)
+
+    @classmethod
+    def published_weights(cls, member: str) -> str:
+        return published.published_source(member)
 
     @classmethod
     def interpret(cls, weights: Weights) -> Weights:
         return published.interpret(weights)
 
     def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:
-        return network.resized_for(self.net, with_timm_names(tensors))
+        return super().adapt_weights(network.resized_for(self.net, for_timm(tensors, self.net)), part)

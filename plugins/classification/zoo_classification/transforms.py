@@ -4,9 +4,11 @@ import math
 import random
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.nn import functional as F
 
 from zoo import Facts
 from zoo.images import read_image, to_tensor
@@ -77,7 +79,19 @@ class Preparation:
         else:
             width, height = (int(side * length / min(image.size)) for length in image.size)
         fill = tuple(round(255 * value) for value in self.mean.flatten().tolist()) if mode == "border" else 0
+        if self.options.rounding == "transformers" and self.options.interpolation in ("bilinear", "bicubic"):
+            image = _resized_by_torch(image, width, height, self.options.interpolation)
+            # An odd margin is rounded down.
+            width, height = (side - max(side - self.size, 0) % 2 for side in image.size)
+            return _middle(image.crop((0, 0, width, height)), self.size, self.size, fill)
         return _middle(image.resize((width, height), self.filter), self.size, self.size, fill)
+
+
+def _resized_by_torch(image: Image.Image, width: int, height: int, mode: str) -> Image.Image:
+    """It differs from Pillow by one level in some pixels, which moves a ViT's scores by up to 0.01."""
+    pixels = torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)[None]
+    resized = F.interpolate(pixels, (height, width), mode=mode, antialias=True)
+    return Image.fromarray(resized[0].permute(1, 2, 0).squeeze(2).numpy())
 
 
 def _middle(image: Image.Image, width: int, height: int, fill: Any = 0) -> Image.Image:

@@ -91,7 +91,7 @@ _PAPER_CROWDHUMAN = {
 
 # What loaded weights depend on, and a recipe must therefore leave alone.
 _ANCHORS = ("anchor_size", "anchor_growth", "anchor_ratios", "anchor_scales")
-_ARCHITECTURE = ("backbone", "mean", "std", "pyramid_width", "first_level", *_ANCHORS)
+_ARCHITECTURE = ("backbone", "backbone_args", "mean", "std", "pyramid_width", "first_level", *_ANCHORS)
 
 _FACTS = {"classes": [str(number) for number in range(80)]}  # as many as COCO has
 _CHECK = {"backbone": "test_resnet", "pretrained": False, "pyramid_width": 16, "image_size": 64, "lr": 3e-3}

@@ -87,7 +87,10 @@ class Detector(NetTask):
         self._detect(ImageList(torch.zeros(1, 3, side, side), [(side, side)]))
 
     def transform(self, training: bool) -> Callable[[Scene], View]:
-        return Prepare(self.options, training, clip=getattr(self.options, "clip_boxes", True))
+        options = self.options
+        return Prepare(
+            options, training, getattr(options, "clip_boxes", True), getattr(options, "resize", "round")
+        )
 
     @staticmethod
     def collate(samples: list[View]) -> list[View]:
@@ -109,7 +112,8 @@ class Detector(NetTask):
         if self._is_torchvisions:
             return torchvision_nets.losses(self, self._pictures(images), batch)
         targets = [{"boxes": v.boxes, "labels": v.labels, "ignored": v.ignored} for v in batch]
-        return self.losses(self.net(images.tensors), targets)
+        sizes = torch.tensor(images.image_sizes).to(images.tensors.device, non_blocking=True)
+        return self.losses(self.call_net(images.tensors, sizes=sizes, targets=targets), targets)
 
     def _pictures(self, images: ImageList) -> list[Tensor]:
         """In 0..1, without their padding."""
@@ -155,13 +159,12 @@ class Detector(NetTask):
         if self._is_torchvisions:
             raw = map(self.find_in_picture, self._pictures(images))
             return [torchvision_nets.usable(*each, len(self.classes), min_score) for each in raw]
-        sizes = images.tensors.new_tensor(images.image_sizes)
+        sizes = torch.tensor(images.image_sizes, device=images.tensors.device)
         image, *columns = self._candidates(images.tensors, sizes, min_score)
         found = (Detections(*where(image == index, *columns)) for index in range(len(sizes)))
-        kept = (
-            each[batched_nms(each.boxes, each.scores, each.labels, self.options.nms_iou)] for each in found
-        )
-        return [(each.boxes, each.labels, each.scores) for each in kept]
+        if (overlap := self.options.nms_iou) < 1:
+            found = (each[batched_nms(each.boxes, each.scores, each.labels, overlap)] for each in found)
+        return [(each.boxes, each.labels, each.scores) for each in found]
 
     def find_in_picture(self, picture: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The exported graph of a net in torchvision's style."""
@@ -169,10 +172,12 @@ class Detector(NetTask):
 
     def _find_at_once(self, images: Tensor, sizes: Tensor, min_score: Tensor) -> Rows:
         """The same with no loop over the images, which is slower but can be exported."""
-        return export.suppressed(self._candidates(images, sizes, min_score), self.options.nms_iou)
+        rows = self._candidates(images, sizes, min_score)
+        return export.suppressed(rows, self.options.nms_iou) if self.options.nms_iou < 1 else rows
 
     def _candidates(self, images: Tensor, sizes: Tensor, min_score: Tensor | float) -> Rows:
-        decoded, count, classes = self.decode(self.net(images)), images.shape[0], len(self.classes)
+        decoded = self.decode(self.call_net(images, sizes=sizes))
+        count, classes = images.shape[0], len(self.classes)
         if not isinstance(decoded, tuple | list) or len(decoded) != 2:
             raise ZooError(
                 f"{type(self).__name__}.decode must return two tensors: the boxes and their scores."

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from zoo import Facts, Weights
-from zoo_detection.backbone import build_backbone, fit_classifier, settle_backbone
+from zoo_detection.backbone import build_backbone, fit_classifier, is_vit, settle_backbone, vit_pyramid
 from zoo_detection.base import Detector
 from zoo_detection.checkpoints import convert
 from zoo_detection.sizing import settle_sizes
@@ -23,9 +23,13 @@ class PyramidDetector(Detector):
     def __init__(self, options: Any, facts: Facts) -> None:
         super().__init__(options, facts)
         self.backbone = build_backbone(options)
-        self.feature_widths: list[int] = self.backbone.feature_info.channels()[options.first_level - 6 :]
+        self._is_vit = is_vit(options.backbone)
+        widths = [self.backbone.embed_dim] * 4 if self._is_vit else self.backbone.feature_info.channels()
+        self.feature_widths: list[int] = widths[options.first_level - 6 :]
         stages = (name for name, child in self.backbone.named_children() if isinstance(child, nn.Sequential))
-        self.checkpoint_blocks = [f"backbone.{name}" for name in stages]
+        self.checkpoint_blocks = (
+            ["backbone.blocks.*"] if self._is_vit else [f"backbone.{name}" for name in stages]
+        )
 
     def _add_nets(self) -> None:
         """The parts lie in the task itself, under the names that their checkpoints use."""
@@ -33,10 +37,12 @@ class PyramidDetector(Detector):
     @classmethod
     def settle(cls, options: Any, facts: Facts) -> Mapping[str, Any]:
         values = settle_sizes(options, facts, cls.last_level) | settle_backbone(options)
-        return {name: value for name, value in values.items() if getattr(options, name, None) == "auto"}
+        return {name: value for name, value in values.items() if getattr(options, name, None) in ("auto", {})}
 
     def features(self, images: Tensor) -> list[Tensor]:
         """The backbone's maps from `first_level` to stride 32."""
+        if self._is_vit:
+            return vit_pyramid(self.backbone, images, len(self.feature_widths))
         return self.backbone(images)[-len(self.feature_widths) :]
 
     def pretrained(self) -> Mapping[str, str]:

@@ -3,6 +3,7 @@
 Boxes of all images are rows of one table, whose column `image` says where each belongs.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,7 +24,16 @@ def detector_graph(
     find: Callable[..., Rows], options: Any, pad_to: int, more: Sequence[str] = (), usage: str = ""
 ) -> Graph:
     side = max(min(int(options.image_size), _LARGEST_EXAMPLE) // pad_to, 2) * pad_to
-    shapes = F.interpolate(torch.randn(2, 3, side // 16, side // 16), scale_factor=16)
+    stretches = getattr(options, "resize", "") == "stretch"
+    side = pad_to * math.ceil(options.image_size / pad_to) if stretches else side
+    shapes = F.interpolate(torch.randn(2, 3, side // 16, side // 16), size=(side, side))
+    free = {2: Axis("height", pad_to, pad_to), 3: Axis("width", pad_to, pad_to)}
+    scaling = (
+        "Stretch an image to a square of `image_size`."
+        if stretches
+        else "Scale an image's shorter side to `image_size`, or less if the longer would pass `max_aspect` "
+        "times that."
+    )
     return Graph(
         find,
         {
@@ -32,7 +42,7 @@ def detector_graph(
             "min_score": torch.tensor(0.0),  # so that the check has rows to compare
         },
         ["image", "boxes", "labels", "scores", *more],
-        axes={"images": {2: Axis("height", pad_to, pad_to), 3: Axis("width", pad_to, pad_to)}},
+        axes={} if stretches else {"images": free},
         preprocessing={
             "colour": "RGB",
             "image_size": options.image_size,
@@ -43,8 +53,7 @@ def detector_graph(
             "pad_to": pad_to,
         },
         usage=(
-            "Scale an image's shorter side to `image_size`, or less if the longer would pass `max_aspect` "
-            "times that. Normalise it, and pad it with zeros below and to the right; `sizes` has the height "
+            f"{scaling} Normalise it, and pad it with zeros below and to the right; `sizes` has the height "
             "and width before padding. Each output row is a box above `min_score`, as x1, y1, x2, y2 in the "
             f"scaled image, with that image's place in the batch and an index into the labels. {usage}"
         ).strip(),

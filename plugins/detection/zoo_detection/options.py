@@ -1,6 +1,6 @@
 """The options of detectors."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -40,7 +40,9 @@ class ImageOptions(Options, frozen=True):
     score_floor: Annotated[
         float, about("Lowest score that is scored, and the bound of `min_score`.", ge=0, le=1)
     ] = 0.001
-    nms_iou: Annotated[float, about("Overlap above which a box suppresses a weaker one.", gt=0, le=1)] = 0.5
+    nms_iou: Annotated[
+        float, about("Overlap above which a box suppresses another; 1 is off.", gt=0, le=1)
+    ] = 0.5
     max_detections: Annotated[Count | Auto, about("Boxes kept per image; 0 keeps all.")] = "auto"
     crowd_metrics: Annotated[
         bool | Auto, about("Add CrowdHuman's AP, MR-2 and JI; auto does for odgt data.")
@@ -52,16 +54,21 @@ class ImageOptions(Options, frozen=True):
 
 
 class BaseOptions(ImageOptions, frozen=True):
-    pad_to: Annotated[int, about("The sides of a batch are multiples of this.", ge=1, le=1024)] = 32
+    pad_to: Annotated[int, about("The sides of a batch are multiples of this.", ge=1, le=4096)] = 32
+    resize: Annotated[
+        Literal["round", "truncate", "stretch"],
+        about("Keep an image's shape, with its longer side rounded or truncated; or stretch it to a square."),
+    ] = "round"
 
 
 class DetectorOptions(ImageOptions, frozen=True):
     backbone: Annotated[
-        str, about("A convolutional net of timm; auto is the one loaded into it, else resnet18.")
+        str, about("A convolutional net or a ViT of timm; auto is the one loaded into it, else resnet18.")
     ] = "auto"
+    backbone_args: Annotated[dict[str, Any], about("Further arguments of its class in timm.")] = {}
     frozen_stages: Annotated[
         Annotated[int, msgspec.Meta(ge=0, le=5)] | Auto,
-        about("Backbone stages, the stem included, that are not trained; auto is 2 from trained weights."),
+        about("Backbone stages, the stem included, that are not trained; auto is 2, or all of a ViT."),
     ] = "auto"
     frozen_backbone_bn: Annotated[
         bool | Auto, about("Make the backbone's BatchNorm constant; auto does from trained weights.")

@@ -23,6 +23,7 @@ class Prepare:
     options: ImageOptions
     training: bool
     clip: bool  # False where boxes may extend beyond the image, as full bodies do
+    resize: str = "round"
 
     def __call__(self, scene: Scene) -> View:
         options = self.options
@@ -34,7 +35,7 @@ class Prepare:
         whole = np.array(truth.size, float)
         seen = whole / max(zoom, 1)
         corner = (whole - seen) * (random.random(), random.random()) if zoom > 1 else np.zeros(2)
-        size = np.maximum((seen * self._scale(truth) * zoom).round(), 1)
+        size = self._size(seen * self._scale(truth) * zoom)
         window = np.concatenate([corner, corner + seen]) * np.tile(image.size / whole, 2)
         left, top, right, bottom = np.minimum(window, np.tile(image.size, 2)).tolist()
         image = image.resize(
@@ -59,7 +60,15 @@ class Prepare:
             collapsed=int((wanted & ~solid).sum()),
         )
 
+    def _size(self, exact: np.ndarray) -> np.ndarray:
+        if self.resize == "stretch":
+            return np.full(2, float(self.options.image_size))
+        is_cut = (exact > exact.min()) & (self.resize == "truncate")
+        return np.maximum(np.where(is_cut, np.floor(exact + 1e-6), exact.round()), 1)
+
     def _scale(self, truth: Truth) -> float:
+        if self.resize == "stretch":
+            return int(self.options.image_size) / min(truth.size)
         return int(self.options.image_size) / max(
             min(truth.size), max(truth.size) / float(self.options.max_aspect)
         )

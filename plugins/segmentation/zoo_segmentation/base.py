@@ -1,7 +1,7 @@
 """The base class of segmenters: training, scoring and exporting a net that gives each pixel a class."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from zoo_segmentation.colours import class_colours, side_by_side
 from zoo_segmentation.losses import pixel_losses
 from zoo_segmentation.nets.base import on_grid, standardised
 from zoo_segmentation.options import BaseOptions
+from zoo_segmentation.resizing import enlarged_rows, stretched
 from zoo_segmentation.sample import IGNORED
 from zoo_segmentation.scores import PixelScores
 from zoo_segmentation.transforms import RandomTile, whole
@@ -61,12 +62,15 @@ class Segmenter(NetTask):
 
     def forward(self, images: Tensor) -> Tensor:
         """From values as the files have them, at any size."""
-        return on_grid(self._logits, standardised(images, *self._mean_and_std()), _GRID)
+        return on_grid(self._logits, self.standardised(images), _GRID)
+
+    def standardised(self, images: Tensor) -> Tensor:
+        return standardised(images, *self._mean_and_std())
 
     def _logits(self, tiles: Tensor) -> Tensor:
         (count, _, *size), classes = tiles.shape, len(self.facts["classes"])
         meaning = f"a logit for each of the {classes} classes at each pixel"
-        logits = self.expect(self.net(tiles), tiles, (count, classes, "height", "width"), meaning)
+        logits = self.expect(self.call_net(tiles), tiles, (count, classes, "height", "width"), meaning)
         if list(logits.shape[2:]) == size:
             return logits
         if not torch.compiler.is_exporting():
@@ -78,7 +82,7 @@ class Segmenter(NetTask):
     @classmethod
     def measure(cls, options: Any, facts: zoo.Facts, train: zoo.Split) -> zoo.Facts:
         found = statistics.measure(train.samples, facts["bands"])
-        if options.image_size != "auto" and options.image_size > 1.25 * found["side"]:
+        if options.image_size != "auto" and not options.resize and options.image_size > 1.25 * found["side"]:
             log.warning(
                 f"Tiles of {options.image_size} pixels will be largely padding, as the training regions have "
                 f"about {found['side']} a side. `--set image_size=auto` fits them."
@@ -90,6 +94,8 @@ class Segmenter(NetTask):
         tile = options.image_size
         if tile == "auto":
             tile = max(min(facts.get("side", _USUAL_TILE), _USUAL_TILE) // 16 * 16, 32)
+        if options.resize:
+            return {"image_size": tile}
         # An epoch has as many pixels as the training data, however that is cut into files.
         return {"image_size": tile, "epoch_size": options.epoch_size or facts.get("pixels", 0) // tile**2}
 
@@ -102,7 +108,7 @@ class Segmenter(NetTask):
         )
         options = self.options
         variation = options.flip, options.vertical_flip, options.colour_jitter
-        return RandomTile(options.image_size, options.focus, *variation, mean, std)
+        return RandomTile(options.image_size, options.focus, *variation, mean, std, options.resize)
 
     @staticmethod
     def collate(samples: list[Any]) -> Batch:
@@ -126,11 +132,18 @@ class Segmenter(NetTask):
 
     def predict(self, batch: Batch) -> list[Tensor]:
         """Each image's probabilities, (classes, height, width)."""
-        stacks = [batch[0]] if torch.is_tensor(batch[0]) else [image[None] for image in batch[0]]
-        return [probabilities for images in stacks for probabilities in self._blended(images)]
+        return [each for images in _stacks(batch) for each in torch.cat(list(self._strips(images)), 2)]
 
-    def _blended(self, images: Tensor) -> Tensor:
-        strips = blended_rows(
+    def _strips(self, images: Tensor) -> Iterator[Tensor]:
+        """Probabilities, from top to bottom."""
+        if not self.options.resize:
+            return self._blended(images)
+        side = self.options.image_size
+        logits = self(stretched(images, side, side)).float()
+        return (rows.softmax(1) for rows in enlarged_rows(logits, *images.shape[2:]))
+
+    def _blended(self, images: Tensor) -> Iterator[Tensor]:
+        return blended_rows(
             lambda rows: images[:, :, rows],
             lambda tiles: self(tiles).float().softmax(1),
             (images.shape[2], images.shape[3]),
@@ -138,11 +151,13 @@ class Segmenter(NetTask):
             self.options.overlap,
             self.options.inference_batch_size,
         )
-        return torch.cat(list(strips), 2)
 
     def evaluate(self, batch: Batch) -> list[Tensor]:
         # `argmax` over a leading axis is many times slower than `max` on a CPU.
-        return [probabilities.max(0).indices for probabilities in self.predict(batch)]
+        if type(self).predict is not Segmenter.predict:
+            return [probabilities.max(0).indices for probabilities in self.predict(batch)]
+        maps = (torch.cat([rows.max(1).indices for rows in self._strips(each)], 1) for each in _stacks(batch))
+        return [classes for stack in maps for classes in stack]
 
     def metrics(self) -> Sequence[zoo.Metric]:
         return [PixelScores(self.facts["classes"])]
@@ -150,7 +165,7 @@ class Segmenter(NetTask):
     def samples(self, batch: Batch) -> Mapping[str, Any]:
         colours, pictures = class_colours(self.facts), {}
         for number, (image, *masks) in enumerate(zip(*batch, self.evaluate(batch), strict=True), 1):
-            first_date = standardised(image, *self._mean_and_std())[: self._bands].cpu().numpy()
+            first_date = self.standardised(image)[: self._bands].cpu().numpy()
             pictures[f"image-truth-prediction-{number}"] = side_by_side(
                 first_date, [mask.cpu().numpy() for mask in masks], colours
             )
@@ -160,13 +175,15 @@ class Segmenter(NetTask):
         (mean, std), side = self._mean_and_std(), self.options.image_size
         noise = torch.randn(2, self._dates, self._bands, side, side, device=self.device)
         images = (mean[:, None, None] + std[:, None, None] * noise).flatten(1, 2)
+        sides = {2: zoo.Axis("height", min=32), 3: zoo.Axis("width", min=32)}
         return zoo.Graph(
             self.forward,
             {"images": images},
             ["logits"],
-            axes={"images": {2: zoo.Axis("height", min=32), 3: zoo.Axis("width", min=32)}},
+            axes={} if self.options.resize else {"images": sides},
             preprocessing={
                 "image_size": side,
+                **({"resize": "stretch"} if self.options.resize else {}),
                 "dates": self._dates,
                 "bands": self.facts.get("chosen_bands") or list(range(1, self._bands + 1)),
             },
@@ -174,3 +191,7 @@ class Segmenter(NetTask):
             "files, with NaN for no data. logits is (batch, labels, height, width). "
             "The facts' `class_values` give each label's value in the masks.",
         )
+
+
+def _stacks(batch: Batch) -> list[Tensor]:
+    return [batch[0]] if torch.is_tensor(batch[0]) else [image[None] for image in batch[0]]

@@ -14,6 +14,7 @@ class BaseOptions(Options, frozen=True):
         Annotated[int, msgspec.Meta(ge=32)] | Literal["auto"],
         about("Side of a tile, in the image's own pixels. auto is 256, or less for small images."),
     ] = "auto"
+    resize: Annotated[bool, about("Stretch each image to `image_size`, in place of cutting tiles.")] = False
     overlap: Annotated[float, about("Least share by which predicted tiles overlap.", ge=0, le=0.9)] = 0.25
     focus: Annotated[float, about("Share of training tiles placed on a small class.", ge=0, le=1)] = 0.5
     flip: Annotated[bool, about("Mirror half of the training tiles.")] = True

@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from zoo_segmentation.resizing import stretched
 from zoo_segmentation.sample import IGNORED, Area, Window
 
 _OVERVIEW_STEP = 4
+_LEAST_SHARE = 0.7  # of a side, in a part that is stretched
 
 
 def whole(area: Area) -> tuple[Tensor, Tensor | None]:
@@ -48,15 +50,18 @@ class RandomTile:
     jitter: float
     mean: np.ndarray  # (channels, 1, 1), as is `std`
     std: np.ndarray
+    resize: bool = False
 
     def __call__(self, area: Area) -> tuple[Tensor, Tensor]:
-        has_choice = max(area.height, area.width) > self.side
-        pixel = _rare_pixel(area) if has_choice and random.random() < self.focus else None
-        row, column = pixel or (None, None)
-        top, left = _start(area.height, self.side, row), _start(area.width, self.side, column)
-        window = Window(top, left, min(self.side, area.height), min(self.side, area.width))
+        window = self._any_part(area) if self.resize else self._tile(area)
         pixels, classes = area.read(window)
         assert classes is not None
+        if self.resize:
+            pixels = stretched(torch.from_numpy(pixels)[None], self.side, self.side)[0].numpy()
+            rows, columns = (
+                (2 * np.arange(self.side) + 1) * size // (2 * self.side) for size in classes.shape
+            )
+            classes = classes[np.ix_(rows, columns)]
         if self.jitter:  # alike in all bands and dates, whose ratios tell the classes apart
             gain, shift = (random.uniform(-self.jitter, self.jitter) for _ in range(2))
             pixels = pixels + gain * (pixels - self.mean) + shift * self.std
@@ -70,3 +75,17 @@ class RandomTile:
             turns = random.randrange(4)
             pixels, classes = np.rot90(pixels, turns, (1, 2)), np.rot90(classes, turns)
         return torch.from_numpy(pixels.copy()), torch.from_numpy(classes.copy())
+
+    def _tile(self, area: Area) -> Window:
+        has_choice = max(area.height, area.width) > self.side
+        pixel = _rare_pixel(area) if has_choice and random.random() < self.focus else None
+        row, column = pixel or (None, None)
+        top, left = _start(area.height, self.side, row), _start(area.width, self.side, column)
+        return Window(top, left, min(self.side, area.height), min(self.side, area.width))
+
+    def _any_part(self, area: Area) -> Window:
+        share = random.uniform(_LEAST_SHARE, 1)
+        height, width = (max(round(side * share), 1) for side in (area.height, area.width))
+        return Window(
+            random.randint(0, area.height - height), random.randint(0, area.width - width), height, width
+        )

@@ -51,7 +51,10 @@ class Vocoder(NetTask):
 
     def forward(self, mel: Tensor, pitch: Tensor) -> Tensor:
         shape = mel.shape[0], mel.shape[1] * self.options.hop
-        return self.expect(self.generator(mel, pitch), mel, shape, f"{self.options.hop} samples a frame")
+        return self.expect(self.call_net(mel, pitch=pitch), mel, shape, f"{self.options.hop} samples a frame")
+
+    def call_net(self, inputs: Tensor, **more: Any) -> Any:
+        return self.generator(inputs, more["pitch"])
 
     @classmethod
     def measure(cls, options: BaseOptions, facts: Facts, train: Split) -> Facts:

@@ -7,8 +7,10 @@ import zoo
 from zoo_trainer.optimizing.schedules import rate_factor
 from zoo_video_sr.data import made_up
 from zoo_video_sr.examples import Example
+from zoo_video_sr.options import SlomoOptions
 from zoo_video_sr.scores import psnr
 from zoo_video_sr.slomo.deformable import DeformableConv, deform_by_sampling
+from zoo_video_sr.slomo.generator import Generator
 
 
 def count(module):
@@ -123,3 +125,13 @@ def test_impossible_shapes_are_refused(cli, setting, message):
 def test_all_frames_at_once_equal_one_at_a_time(build):
     generator, frames = build("zooming-slomo", start="random").generator, torch.rand(2, 3, 3, 8, 8)
     torch.testing.assert_close(generator.train()(frames), generator.eval()(frames), atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize("model", ["zooming-slomo", "slomo"])
+def test_a_bare_file_in_the_authors_layout_names_its_model_and_sizes(model, tmp_path):
+    sizes = {"width": 8, "offset_groups": 2, "front_blocks": 1, "blocks": 2}
+    net = Generator(SlomoOptions(**sizes, start="random"), 4 if model == "zooming-slomo" else 1).eval()
+    torch.save(net.state_dict(), tmp_path / "bare.pth")
+    predictor, frames = zoo.load(tmp_path / "bare.pth"), torch.rand(1, 2, 3, 8, 8)
+    assert predictor.model == model
+    torch.testing.assert_close(predictor.task(frames), net(frames))

@@ -234,5 +234,5 @@ def test_weights_of_the_pytorch_port_give_what_its_conventions_give(tmp_path, ga
     first = upscale(low[:, 0], torch.zeros(1, 3, 64, 64))
     expected = upscale(low[:, 1], F.grid_sample(first, grid, padding_mode="border", align_corners=True))
 
-    generator = zoo.load("frvsr", load=[str(tmp_path / "port.safetensors")]).task.generator
+    generator = zoo.load(tmp_path / "port.safetensors").task.generator
     torch.testing.assert_close(generator(low)[0][:, 1], expected, atol=1e-4, rtol=0)

@@ -83,6 +83,7 @@ FRVSR = Model(
     data="videos",
     options=options.FrvsrOptions,
     inherits=_RECURRENT,
+    identify="zoo_video_sr.published:identify",
     **recipes.FRVSR,
 )
 TECOGAN = Model(
@@ -103,6 +104,7 @@ ZOOMING_SLOMO = Model(
     data="videos",
     options=options.SlomoOptions,
     inherits=_SLOMO,
+    identify="zoo_video_sr.published:identify",
     **recipes.ZOOMING_SLOMO,
 )
 SLOMO = Model(

@@ -59,7 +59,7 @@ class Restorer(NetTask):
 
     def forward(self, frames: Tensor) -> Tensor:
         shape = (*frames.shape[:-2], *(side * self.scale for side in frames.shape[-2:]))
-        return self.expect(self.generator(frames), frames, shape, f"each frame, {self.scale} times as large")
+        return self.expect(self.call_net(frames), frames, shape, f"each frame, {self.scale} times as large")
 
     def criteria(self) -> Mapping[str, Any]:
         return {"pixels": losses.Charbonnier(eps=1e-3)}

@@ -225,6 +225,11 @@ class Task(nn.Module):
         return {}
 
     @classmethod
+    def published_weights(cls, member: str) -> str:
+        """For a family such as timm/NAME: the source of that member's default weights, if it has any."""
+        return ""
+
+    @classmethod
     def interpret(cls, weights: Weights) -> Weights:
         """Read a file meant for the whole model, before one is built: add its options and facts."""
         return weights

@@ -94,7 +94,9 @@ def _advice(plan: Plan) -> str:
     if not plan.part and (part := likely_part(plan.source, plan.target)) not in ("", plan.task.network):
         return f"It fits the part '{part}': use --load {shlex.quote(f'{part}={plan.weights.name}')}."
     if (model := plan.weights.model or plan.weights.resembles) and not plan.part:
-        return f"These are weights of {model}: check the model's name and its options."
+        return f"These are weights of {model}: check the model's name and its options, or leave the name out."
+    if stated := plan.weights.config.get("model_type"):  # no rule turns one architecture into another
+        return f"These are weights of a {stated} net, as transformers builds it. Name a model that has one."
     if report.missing and report.unused:
         return (
             f"The source has names like {report.unused[0]} where the model has {report.missing[0]}. "

@@ -1,19 +1,19 @@
 """Reading another tool's weights file without running code from it."""
 
-import argparse
+import logging
 import pickle
-import re
-import warnings
 import zipfile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.torch
 import torch
-from torch.torch_version import TorchVersion
 
-from zoo_trainer.errors import ZooError
+from zoo_trainer.errors import ZooError, listing
+from zoo_trainer.weights import pickles
+from zoo_trainer.weights.unwrapping import holds_weights
+
+log = logging.getLogger("zoo")
 
 _TRUST = "If you trust its author, add --set trust_pickle=true."
 # The first bytes of files that people mistake for weights.
@@ -53,41 +53,28 @@ def _unpickle(path: Path, trust_pickle: bool) -> Any:
     if not trust_pickle and _is_torchscript(path):
         raise ZooError(f"{path} is a TorchScript program, which holds code as well as weights. {_TRUST}")
     try:
-        # An open file, since torch.load would go by a path's suffix.
-        with (
-            path.open("rb") as file,
-            warnings.catch_warnings(),
-            torch.serialization.safe_globals(_plain_data()),
-        ):
-            warnings.simplefilter("ignore")
-            return torch.load(file, map_location="cpu", weights_only=not trust_pickle)
+        return pickles.load(path, trusted=trust_pickle)
     except (ImportError, AttributeError) as error:
-        raise ZooError(
+        refusal = (
             f"{path} needs code that is not installed here ({error}). "
             "Save its `state_dict()` where that code is, and load that file."
-        ) from error
+        )
     except pickle.UnpicklingError as error:
         if trust_pickle:
             raise _damaged(path, error) from error
-        culprit = re.search(r"GLOBAL ([\w.]+)", str(error))
-        held = f"the pickled object {culprit[1]}" if culprit else "pickled objects other than tensors"
-        raise ZooError(f"{path} holds {held}, and unpickling can run any code. {_TRUST}") from error
+        culprit = pickles.refused_name(error)
+        held = f"the pickled object {culprit}" if culprit else "pickled objects other than tensors"
+        refusal = f"{path} holds {held}, and unpickling can run any code. {_TRUST}"
     except Exception as error:  # a broken pickle can raise anything
         raise _damaged(path, error) from error
-
-
-def _plain_data() -> list[Any]:
-    """Types that training scripts leave in checkpoints: their arguments, versions, and scores from numpy."""
-    makers = {"scalar": np.float64(0).__reduce__()[0], "_reconstruct": np.empty(0).__reduce__()[0]}
-    return [
-        argparse.Namespace,
-        TorchVersion,
-        *((PurePosixPath, f"{module}.PosixPath") for module in ("pathlib", "pathlib._local")),
-        *((makers[name], f"numpy.{core}.multiarray.{name}") for name in makers for core in ("core", "_core")),
-        np.ndarray,
-        np.dtype,
-        *(type(np.dtype(code)) for code in "?bBhHiIlLqQefdU"),  # numbers and text, never objects
-    ]
+    try:
+        checkpoint, left_out = pickles.load_without_objects(path)
+    except Exception as error:
+        raise ZooError(refusal) from error
+    if not holds_weights(checkpoint):  # they are inside one of the objects, such as a whole net
+        raise ZooError(refusal)
+    log.info(f"{path} also holds pickled objects, which were left out and not run: {listing(left_out, 3)}.")
+    return checkpoint
 
 
 def _is_torchscript(path: Path) -> bool:

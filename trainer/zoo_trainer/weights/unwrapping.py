@@ -41,9 +41,7 @@ def unwrap(checkpoint: Any, name: str, key: str = "") -> dict[str, Tensor]:
             f"{name} holds a {type(checkpoint).__name__}, not named tensors. Save a `state_dict()`."
         )
     entries = {str(entry): tensors for entry, value in checkpoint.items() if (tensors := _flatten(value))}
-    everything = _flatten(
-        {entry: checkpoint[entry] for entry in checkpoint if not _is_training_state(entry, checkpoint)}
-    )
+    everything = _without_training_state(checkpoint)
     if not everything:
         raise ZooError(f"{name} holds no weights. Its entries are: {listing(checkpoint, 8) or 'none'}.")
     live_entry = next((entry for entry in _LIVE_ENTRIES if entry in entries), "")
@@ -64,6 +62,16 @@ def unwrap(checkpoint: Any, name: str, key: str = "") -> dict[str, Tensor]:
             )
             return averaged
     return live
+
+
+def holds_weights(checkpoint: Any) -> bool:
+    """More than a stray loss or counter."""
+    tensors = _without_training_state(checkpoint) if isinstance(checkpoint, Mapping) else {}
+    return any(tensor.ndim > 1 for tensor in tensors.values())
+
+
+def _without_training_state(checkpoint: Mapping[Any, Any]) -> dict[str, Tensor]:
+    return _flatten({key: checkpoint[key] for key in checkpoint if not _is_training_state(key, checkpoint)})
 
 
 def settings(checkpoint: Any, depth: int = 0) -> dict[str, Any]:

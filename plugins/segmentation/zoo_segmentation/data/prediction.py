@@ -18,10 +18,12 @@ from zoo_segmentation.blending import blended_rows
 from zoo_segmentation.data.scenes import Scene
 from zoo_segmentation.rasters.tiff import Tiff
 from zoo_segmentation.rasters.writing import MapWriter, copy_sidecars
+from zoo_segmentation.resizing import enlarged_rows, stretched
 from zoo_segmentation.sample import IGNORED, Pixels, Window
 
 log = logging.getLogger("zoo")
 
+_ROWS_READ_AT_ONCE = 512
 _DARKEST, _BRIGHTEST = 1 / 30, 10  # beyond these factors, not water or snow but the units differ
 
 
@@ -89,8 +91,10 @@ def _map(item: Any, paths: list[Path], job: Job) -> dict[str, Any]:
     _warn_of_another_scale(scene, job)
     first, counts = scene.rasters[0], np.zeros(len(classes), np.int64)
 
+    strips = _stretched_strips if getattr(job.options, "resize", False) else _class_strips
+
     def counted() -> Iterator[np.ndarray]:
-        for strip in _class_strips(scene, job):
+        for strip in strips(scene, job):
             counts[:] += np.bincount(strip[strip != IGNORED], minlength=len(classes))
             yield strip
 
@@ -134,3 +138,15 @@ def _class_strips(scene: Scene, job: Job) -> Iterator[np.ndarray]:
     size, options = (scene.height, scene.width), job.options
     for strip in blended_rows(read, run, size, options.image_size, options.overlap, job.batch_size):
         yield np.where(empty[: strip.shape[2]], IGNORED, strip[0].max(0).indices.numpy())
+
+
+def _stretched_strips(scene: Scene, job: Job) -> Iterator[np.ndarray]:
+    side, narrowed, empty = job.options.image_size, [], np.zeros((scene.height, scene.width), bool)
+    for top in range(0, scene.height, _ROWS_READ_AT_ONCE):
+        values = scene.read(Window(top, 0, rows := min(_ROWS_READ_AT_ONCE, scene.height - top), scene.width))
+        empty[top : top + rows] = np.isnan(values).all(0)
+        narrowed.append(stretched(torch.from_numpy(values)[None], rows, side))
+    (probabilities,) = job.run([Pixels(stretched(torch.cat(narrowed, 2), side, side)[0].numpy())])
+    for strip in enlarged_rows(probabilities.clamp(min=1e-30).log()[None], scene.height, scene.width):
+        yield np.where(empty[: strip.shape[2]], IGNORED, strip[0].max(0).indices.numpy())
+        empty = empty[strip.shape[2] :]

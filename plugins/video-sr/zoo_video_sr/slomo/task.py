@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo import Graph, Metric
+from zoo import Graph, Metric, Weights
 from zoo_video_sr.base import Restorer
 from zoo_video_sr.examples import Example, RandomCrop, WholeClip
 from zoo_video_sr.export import window_graph
 from zoo_video_sr.options import SlomoOptions
+from zoo_video_sr.published import with_slomo_sizes
 from zoo_video_sr.resample import BICUBIC
 from zoo_video_sr.scores import Fidelity
 from zoo_video_sr.slomo.generator import Generator
@@ -84,6 +85,10 @@ class ZoomingSlomo(Restorer):
 
     def graph(self) -> Graph:
         return window_graph(self.generator, self.options, self.scale)
+
+    @classmethod
+    def interpret(cls, weights: Weights) -> Weights:
+        return with_slomo_sizes(weights)
 
     def _window(self, frames: list[Tensor]) -> list[Tensor]:
         return list(self.generate(torch.stack(frames, 1), _REACH, multiple=4).unbind(1))
