@@ -70,7 +70,14 @@ DETECTOR = _model(
     _TINY_DETR,
     "image_size max_aspect resize pad_to",
     options=options.DetectorOptions,
-    defaults={"lr": 1e-4, "clip_norm": 0.1, "min_score": 0.5, "nms_iou": 1, "eval_batch_size": 2},
+    defaults={
+        "lr": 1e-4,
+        "clip_norm": 0.1,
+        "min_score": 0.5,
+        "nms_iou": 1,
+        "eval_batch_size": 2,
+        "channels_last": True,
+    },
     finetune={"lr": 1e-4, "backbone_lr_scale": 0.1},
     recipes={  # DETR's
         "paper": _PUBLISHED
