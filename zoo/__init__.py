@@ -14,7 +14,7 @@ _HOMES = {
     "zoo.contract.job": ["Job"],
     "zoo.contract.media": ["Audio", "Text"],
     "zoo.contract.options": ["DataOptions", "Options"],
-    "zoo.contract.records": ["API_VERSION", "Base", "Data", "Hook", "Loss", "Model"],
+    "zoo.contract.records": ["API_VERSION", "Base", "Data", "Hook", "Loss", "Model", "Offer", "Situation"],
     "zoo.exporting.api": ["export"],
     "zoo.inference.api": ["Predictor", "evaluate", "load", "predict"],
     "zoo.inspection.api": ["features"],
@@ -37,6 +37,7 @@ _HOMES = {
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 PUBLIC_MODULES = (
+    "annotations",
     "audio",
     "backbones",
     "downloads",
@@ -69,6 +70,8 @@ if TYPE_CHECKING:
     from zoo.contract.records import Hook as Hook
     from zoo.contract.records import Loss as Loss
     from zoo.contract.records import Model as Model
+    from zoo.contract.records import Offer as Offer
+    from zoo.contract.records import Situation as Situation
     from zoo.exporting.api import export as export
     from zoo.inference.api import Predictor as Predictor
     from zoo.inference.api import evaluate as evaluate

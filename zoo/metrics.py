@@ -9,10 +9,11 @@ from torch import Tensor
 
 from zoo_trainer.contract.metric import Metric
 
-__all__ = ["Classification", "Means", "MultiLabel"]
+__all__ = ["Classification", "Means", "MultiLabel", "Regression"]
 
 _WORST_MISTAKES = 24
 _DENSE_CONFUSION_CLASSES = 100
+_SCATTERED = 1000  # points
 
 
 def _worst(mistakes: list[Any]) -> list[Any]:
@@ -160,3 +161,35 @@ class MultiLabel(Metric):
             gained = hits.diff(prepend=hits.new_zeros(1))
             result[self.classes[index]] = ((gained * hits / taken).sum() / hits[-1]).item()
         return result
+
+
+class Regression(Metric):
+    """MAE, RMSE and R², for one number a sample. Its truth is `mean + std * batch[1]`."""
+
+    def __init__(self, mean: float = 0.0, std: float = 1.0) -> None:
+        self.mean, self.std = mean, std
+        self.rows: list[tuple[str, float, float]] = []  # the name, the truth and the prediction
+
+    def update(self, output: Tensor, batch: Any, names: Sequence[str]) -> None:
+        true = self.mean + self.std * batch[1].cpu().double().flatten()
+        self.rows += zip(names, true.tolist(), output.flatten().tolist(), strict=True)
+
+    def merge(self, other: Self) -> None:
+        self.rows += other.rows
+
+    def compute(self) -> dict[str, float]:
+        true, predicted = torch.tensor([row[1:] for row in self.rows], dtype=torch.float64).T
+        squared, spread = float((predicted - true).square().mean()), float(true.var(correction=0))
+        return {
+            "mae": float((predicted - true).abs().mean()),
+            "rmse": squared**0.5,
+            "r2": 1 - squared / spread if spread else 0.0,
+        }
+
+    def details(self) -> dict[str, Any]:
+        shown = sorted(self.rows)[:: -(-len(self.rows) // _SCATTERED) or 1]
+        worst = sorted(self.rows, key=lambda row: (-abs(row[1] - row[2]), row[0]))[:_WORST_MISTAKES]
+        return {
+            "scatter": {"true": [row[1] for row in shown], "predicted": [row[2] for row in shown]},
+            "mistakes": [{"input": name, "true": true, "label": guess} for name, true, guess in worst],
+        }

@@ -1,6 +1,7 @@
 """The options that the loop reads. TOML has no None, so 0, "" and "auto" spell what is off or unset."""
 
 import inspect
+import re
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -15,6 +16,11 @@ def about(description: str, **limits: Any) -> msgspec.Meta:
 
 # A point or a span in a run: 800 (steps), "5ep" (epochs) or "10%" (of the whole run).
 Moment = Annotated[int, msgspec.Meta(ge=0)] | Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)?(ep|%)$")]
+# Seconds, or text such as "90s", "10m" or "1h30m".
+Duration = (
+    Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+    | Annotated[str, msgspec.Meta(pattern=r"^(\d+(\.\d+)?(h|min|m|s))+$")]
+)
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1e38)]
 Beta = Annotated[float, msgspec.Meta(ge=0, lt=1)]
@@ -30,6 +36,9 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     epochs: Annotated[int, about("Length of the run, unless `steps` is set.", ge=0)] = 10
     steps: Annotated[int, about("Length of the run in steps; 0 uses `epochs`.", ge=0)] = 0
     min_steps: Annotated[int, about("Epochs grow until the run has this many steps.", ge=0)] = 0
+    time_limit: Annotated[
+        Duration, about("The command ends within it, such as 90s, 10m or 1h30m; it sets `steps`. 0 is none.")
+    ] = 0
     patience: Annotated[int, about("Stop after this many validations with no gain; 0 never.", ge=0)] = 0
 
     batch_size: Annotated[int, about("Samples per step, over all devices together.", ge=1)] = 32
@@ -60,6 +69,11 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     head_only: Annotated[bool, about("Train nothing but the heads.")] = False
     head_fit: Annotated[bool, about("Fit the head on features computed once, before step 1.")] = False
     head_fit_mb: Annotated[float, about("Memory for the head fit's features and logits.", gt=0)] = 512
+    head_fit_samples: Annotated[int, about("Most samples that the head fit reads; 0 all.", ge=0)] = 0
+    least_val_samples: Annotated[
+        int, about("If fewer would be held out, a head fit takes all and cross-validates.", ge=0)
+    ] = 0
+    keep_classes: Annotated[bool, about("Keep the loaded classes too, though the data lacks them.")] = False
     loss_weights: Annotated[dict[str, float], about("Weights of the loss terms, by name.")] = {}
 
     schedule: Annotated[ScheduleName, about("How the rate changes after the warm-up.")] = "cosine"
@@ -118,6 +132,18 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def is_redeclared(options: type[TrainerOptions], name: str) -> bool:
     """Whether a model declares this common option itself. It had the name first, and acts on it alone."""
     return sum(name in inspect.get_annotations(kind) for kind in options.__mro__) > 1
+
+
+def common_value(options: TrainerOptions, name: str) -> Any:
+    """That of a common option, or its default where the model has taken the name for itself."""
+    return getattr(TrainerOptions() if is_redeclared(type(options), name) else options, name)
+
+
+def seconds_of(duration: float | str) -> float:
+    if not isinstance(duration, str):
+        return duration
+    parts = re.findall(r"([\d.]+)([hms])", duration)
+    return sum(float(amount) * {"h": 3600, "m": 60, "s": 1}[unit] for amount, unit in parts)
 
 
 def parse_device(name: str) -> tuple[str, list[int]]:

@@ -34,7 +34,7 @@ GROUPS: dict[str, type[Record]] = {
 _NOUNS = dict(zip(GROUPS, ("model", "data source", "loss", "hook", "base class"), strict=True))
 # Listings read these fields of every record, so a wrong type in one would break them for all.
 _FIELD_TYPES: dict[str, Any] = {
-    **dict.fromkeys(("summary", "data", "family", "identify", "kind"), str),
+    **dict.fromkeys(("summary", "data", "family", "identify", "offer", "kind"), str),
     **dict.fromkeys(("defaults", "finetune", "check", "arguments"), dict[str, Any]),
     "recipes": dict[str, dict[str, Any]],
     "inherits": tuple[str, ...],

@@ -39,6 +39,6 @@ def root() -> None:
 
     \b
       zoo predict resnet50 photo.jpg
-      zoo finetune resnet18 --data photos/
+      zoo finetune --data photos/ --time-limit 5m
       zoo predict runs/RUN new-photo.jpg
     """

@@ -33,6 +33,10 @@ class _WithModelHelp(click.Command):
         return super().parse_args(ctx, args)
 
 
+def _duration(text: str) -> float | str:
+    return float(text) if text.replace(".", "", 1).isdecimal() else text.lower().replace(" ", "")
+
+
 _profile = click.option("--profile", is_flag=True, default=None, help="Say where a step's time goes.")
 _shared = flags.together(
     flags.data("A folder, file, archive, URL or registry name. Repeatable. Default: the model's demo data."),
@@ -43,6 +47,9 @@ _shared = flags.together(
     flags.config,
     flags.settings,
     flags.length,
+    click.option(
+        "--time-limit", metavar="TIME", type=_duration, help="End within it, such as 90s, 10m or 2h."
+    ),
     flags.count("--batch-size", "Samples per step, over all devices together."),
     click.option("--lr", type=float, metavar="RATE", help="Peak learning rate."),
     flags.count("--seed", "Seeds the weights, the order, augmentation and the split."),
@@ -76,7 +83,8 @@ def train(**arguments: Any) -> None:
 def finetune(**arguments: Any) -> None:
     """Adapt trained weights to your data.
 
-    With no --load it starts from MODEL's default weights. Weights that name their model need no MODEL.
+    With --data alone it chooses the task, the model and the weights, and prints its choice. MODEL alone
+    starts from its default weights, and --load alone uses the model that its weights are for.
     """
     _follow(zoo.finetune, **arguments)
 

@@ -1,6 +1,6 @@
 """What an entry point names. Records import no torch, so help, listings and option errors are instant."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
@@ -36,6 +36,8 @@ class Model(Record):
     family: str = ""
     # "module:function" that returns a model's name for foreign `Weights`, or "".
     identify: str = ""
+    # "module:function" that returns an `Offer` for a `Situation`, or None.
+    offer: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,3 +79,24 @@ class Hook(Record):
     """An entry of `zoo.hooks`. `target` is a `Tracker` subclass, built with no arguments."""
 
     automatic: bool = True  # if false, it follows only the runs that ask for it in the option `hooks`
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What `zoo finetune` knows when it is given only data."""
+
+    facts: Mapping[str, Any]
+    samples: int  # to train on
+    device: str  # cpu, cuda or mps
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    """A start that a plugin has tried on such data. The highest `merit` wins."""
+
+    model: str
+    load: Sequence[str]  # as --load takes them
+    reason: str  # a clause, such as "its features suit any photo"
+    merit: float = 1
+    recipe: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)

@@ -17,6 +17,7 @@ from zoo_trainer.contract.split import Split
 from zoo_trainer.contract.task import Facts, overrides
 from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.hardware.distributed import on_rank_zero
+from zoo_trainer.options import common_value
 
 log = logging.getLogger("zoo")
 
@@ -88,16 +89,20 @@ def assemble(
     facts: Facts | None = None,
     earlier: EarlierRun | None = None,
     stored: Sequence[Listing] | None = None,
+    kept_classes: Sequence[str] = (),
 ) -> Assembly:
     """`earlier` keeps a former run's samples on their side; `stored` repeats this run's own split."""
     assembly = Assembly(facts_of(sources) if facts is None else facts, [], [])
-    for number, source in enumerate(sources):
-        splits = splits_of(source, assembly.facts)
+    if kept_classes:
+        assembly.facts["classes"] = list(dict.fromkeys([*kept_classes, *assembly.facts.get("classes", ())]))
+    found = [splits_of(source, assembly.facts) for source in sources]
+    holds_out = stored is None and _holds_out(resolved, found)
+    for number, (source, splits) in enumerate(zip(sources, found, strict=True)):
         automatic = "train" in splits and "val" not in splits
         if automatic and stored is not None:
             held_names = set(stored[number].get("val", {}).get("names", ()))
             held = np.array([name in held_names for name in names_of(splits["train"])])
-        elif automatic := automatic and resolved.options.val_fraction > 0 and _is_scored(resolved):
+        elif automatic := automatic and holds_out:
             held = _hold_out(splits["train"], source, resolved, earlier)
         if automatic := automatic and bool(held.any()):
             whole = splits["train"]
@@ -112,8 +117,19 @@ def assemble(
     return assembly
 
 
-def _is_scored(resolved: Resolved) -> bool:
-    return overrides(resolved.task_class, "metrics")
+def _holds_out(resolved: Resolved, found: Sequence[Mapping[str, Split]]) -> bool:
+    options = resolved.options
+    if not options.val_fraction or all("val" in splits for splits in found):
+        return False
+    if not overrides(resolved.task_class, "metrics"):
+        return False
+    count = sum(len(splits["train"].samples) for splits in found if "train" in splits)
+    is_free = options.head_fit and options.patience and "val_fraction" not in resolved.given
+    is_tiny = count * options.val_fraction < common_value(options, "least_val_samples")
+    if is_free and is_tiny and not any("val" in splits for splits in found):
+        log.info(f"{count:,} samples are too few to hold some out, so all are used for training.")
+        return False
+    return True
 
 
 def _hold_out(split: Split, source: DataSource, resolved: Resolved, earlier: EarlierRun | None) -> np.ndarray:

@@ -27,8 +27,14 @@ from zoo_trainer.hardware import distributed
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.seeding import callers_randomness_kept
 from zoo_trainer.scoring.evaluation import score
+from zoo_trainer.scoring.head_fit import CROSS_VALIDATED
+from zoo_trainer.storage.files import read_json
 
 log = logging.getLogger("zoo")
+
+
+class _TrainedOnAll(ZooError):
+    pass
 
 
 @callers_randomness_kept()
@@ -48,7 +54,12 @@ def score_trained(
         earlier = (
             EarlierRun.of(trained.main.name, trained.main.config) if trained.main.model else EarlierRun()
         )
-        choices = [_choose(source, facts, earlier, wanted) for source in sources]
+        try:
+            choices = [_choose(source, facts, earlier, wanted) for source in sources]
+        except _TrainedOnAll:
+            if not (scored := _cross_validation(trained)):
+                raise
+            return scored
         name = " and ".join(dict.fromkeys(name for name, _ in choices))
         split = join([split for _, split in choices])
         announce(sources, {f"to score ({name})": split}, facts)
@@ -59,6 +70,15 @@ def score_trained(
         seconds = time.perf_counter() - started
         log.info(f"Scored {scores.samples:,} in {seconds:.1f} s: {scores.samples / seconds:,.1f} samples/s.")
     return {"split": name, **vars(scores), "bad_samples": bad.causes}
+
+
+def _cross_validation(trained: Trained) -> dict[str, Any] | None:
+    summary = read_json(trained.run.summary) if trained.run and trained.run.summary.is_file() else {}
+    if CROSS_VALIDATED not in summary.get("protocols", ()) or trained.main.config.get("step"):
+        return None
+    log.info("The model was fitted on all of this data, so these are the scores of its cross-validation.")
+    stored = {key: summary[key] for key in ("samples", "metrics", "details", "protocols", "bad_samples")}
+    return {"split": "cross-validation", **stored, "files": []}
 
 
 def _with_data(trained: Trained, datasets: Any) -> Resolved:
@@ -76,6 +96,13 @@ def _with_data(trained: Trained, datasets: Any) -> Resolved:
 def model_facts(trained: Trained, sources: Sequence[DataSource]) -> Facts:
     """Labels are numbered as the model has them. The data fills in only what the weights do not say."""
     own, found = trained.main.facts, facts_of(sources)
+    if own.get("regression"):
+        return found | own
+    if found.get("regression"):
+        raise ZooError(
+            "The labels are real numbers, but the model predicts classes. If they are the classes' names, "
+            "add --set labels=classes."
+        )
     if "classes" not in own:
         count = own.get("unnamed_classes")
         # A single logit tells two classes apart.
@@ -127,7 +154,7 @@ def _choose(source: DataSource, facts: Facts, earlier: EarlierRun, wanted: str |
                     f"{source.path} has no validation split. Its `val` is what the model did not train on."
                 )
         elif not wanted and trained_on.all() and "test" not in splits:
-            raise ZooError(
+            raise _TrainedOnAll(
                 f"The model was trained on all of {source.path}, so a score would flatter it. Give other "
                 "--data, or ask for --split train."
             )

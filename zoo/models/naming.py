@@ -55,7 +55,7 @@ def _record_of(found: Any, reference: str, arguments: Arguments, trained_on: str
     name = reference.rpartition(":")[2] or getattr(found, "__name__", kind.__name__)
     records = [
         Unpackaged.of(base, name=PREFIX + name, target=BareNet(base.target, name, found), base=base.name)
-        for base in _bases(arguments, trained_on)
+        for base in bases_for(arguments, trained_on)
     ]
     return records[0] if len(records) == 1 else _by_output(records, reference or name, arguments)
 
@@ -72,13 +72,13 @@ def _source(arguments: Arguments, trained_on: str) -> str:
     """The default data source of a task that names none."""
     if named := _named_source(arguments, trained_on):
         return named
-    bases = _bases(arguments, "") if loading_options(arguments).data else []
+    bases = bases_for(arguments, "") if loading_options(arguments).data else []
     if len(bases) > 1:
-        raise _undecided(bases, "MODEL", arguments)
+        raise undecided(bases, ["train", "MODEL"], arguments)
     return bases[0].data if bases else ""
 
 
-def _bases(arguments: Arguments, trained_on: str) -> list[Base]:
+def bases_for(arguments: Arguments, trained_on: str) -> list[Base]:
     """Those that fit the data best; with no data, all that need not be asked for."""
     bases: list[Base] = discovery.records("zoo.bases")
     if named := _named_source(arguments, trained_on):
@@ -119,15 +119,17 @@ def _by_output(records: list[Unpackaged], name: str, arguments: Arguments) -> Un
     if not fitting:
         raise ZooError(f"{name} fits no task that could be meant.{''.join(faults)}")
     if len(fitting) > 1:
-        raise _undecided([discovery.find_entry("zoo.bases", r.base).record for r in fitting], name, arguments)
+        raise undecided(
+            [discovery.find_entry("zoo.bases", r.base).record for r in fitting], ["train", name], arguments
+        )
     return fitting[0]
 
 
-def _undecided(bases: list[Base], name: str, arguments: Arguments) -> ZooError:
+def undecided(bases: list[Base], words: list[str], arguments: Arguments) -> ZooError:
     data = [word for place in loading_options(arguments).data for word in ("--data", place)]
     commands = ""
     for base in bases:
         source = next((r for r in data_records(base) if data and recognises(data[1], [r])), None)
         setting = f"data_source={source.name if source else base.data}"
-        commands += f"\n  {base.name}: {shlex.join(['zoo', 'train', name, *data, '--set', setting])}"
+        commands += f"\n  {base.name}: {shlex.join(['zoo', *words, *data, '--set', setting])}"
     return ZooError(f"This fits several tasks. Choose one:{commands}")

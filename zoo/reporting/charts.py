@@ -1,4 +1,4 @@
-"""Line charts as inline SVG."""
+"""Line charts and scatter plots as inline SVG."""
 
 import bisect
 import math
@@ -91,11 +91,29 @@ def chart(title: str, lines: Sequence[Line], may_be_log: bool = False) -> Markup
     return card(heading, drawing, tag("div", legend, class_="legend"))
 
 
+def scatter(points: Sequence[tuple[float, float]]) -> Markup:
+    """Predictions over true values, with the diagonal on which right ones lie."""
+    low, high = min(map(min, points)), max(map(max, points))
+    x, y = _Axis(low, high, _LEFT + 6, _RIGHT), _Axis(low, high, _BOTTOM - 6, _TOP + 6)
+    diagonal = tag("polyline", points=f"{x(low)},{y(low)} {x(high)},{y(high)}")
+    dots = (tag("circle", cx=x(true), cy=y(guess), r=2.2, opacity=0.6) for true, guess in points)
+    return tag(
+        "svg",
+        _grid(x, y, by_step=False),
+        tag("g", diagonal, class_="line dashed c1"),
+        tag("g", dots, class_="line c0"),
+        viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
+        role="img",
+        aria_label="Predictions over true values",
+        style="max-width:640px",
+    )
+
+
 def swatch(colour: int, dashed: bool = False) -> Markup:
     return tag("i", class_=f"swatch c{colour % COLOURS}" + " dashed" * dashed)
 
 
-def _grid(x: _Axis, y: _Axis) -> Markup:
+def _grid(x: _Axis, y: _Axis, by_step: bool = True) -> Markup:
     rules = (
         [
             tag("line", x1=_LEFT, x2=_RIGHT, y1=y(value), y2=y(value)),
@@ -104,8 +122,14 @@ def _grid(x: _Axis, y: _Axis) -> Markup:
         for value in y.ticks()
     )
     steps = (
-        tag("text", _tick_label(s) if s else "step 0", x=x(s), y=_HEIGHT - 6, text_anchor="middle")
-        for s in x.ticks(whole=True)
+        tag(
+            "text",
+            _tick_label(s) if s or not by_step else "step 0",
+            x=x(s),
+            y=_HEIGHT - 6,
+            text_anchor="middle",
+        )
+        for s in x.ticks(whole=by_step)
     )
     return tag("g", rules, steps, class_="grid")
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from zoo.reporting.charts import scatter
 from zoo.reporting.markup import Markup, card, is_number, joined, note, shown, table, tag
 from zoo.reporting.runs import RunRecord
 from zoo.reporting.thumbnails import mistakes_in, read_thumbnails
@@ -9,7 +10,7 @@ from zoo.reporting.thumbnails import mistakes_in, read_thumbnails
 _GRID_CLASSES = 40
 _MOST_ROWS = 200
 _TITLES = {"recall": "Recall per class", "mistakes": "Worst mistakes"}
-_PLACES = {"confusion": -1, "mistakes": 1}
+_PLACES = {"confusion": -1, "scatter": -1, "mistakes": 1}
 _COLUMNS = {"label": "predicted", "score": "confidence"}
 
 
@@ -19,6 +20,9 @@ def detail_cards(run: RunRecord) -> list[Markup]:
         title = _TITLES.get(name, name.replace("_", " "))
         if name == "confusion" and (confusion := _confusion(value)):
             cards += confusion
+        elif name == "scatter" and (points := _points(value)):
+            explanation = note("Across: the true value. Up: the prediction. Right ones lie on the line.")
+            cards.append(card("Predictions and true values", scatter(points), explanation))
         elif name == "mistakes" and (gallery := _gallery(mistakes_in(details), read_thumbnails(run.folder))):
             cards.append(card(title, gallery))
         elif not isinstance(value, dict | list):
@@ -42,8 +46,16 @@ def _gallery(mistakes: list[dict[str, Any]], thumbnails: dict[str, str]) -> Mark
             tag("small", tag("bdi", name)),
         ]
         figures.append(tag("figure", picture, tag("figcaption", caption), title=name))
-    explanation = note("Under each picture: the prediction and its confidence, the true class, and the file.")
+    explanation = note("Under each picture: the prediction, with a class's confidence; the truth; the file.")
     return joined(tag("div", figures, class_="gallery"), explanation)
+
+
+def _points(value: Any) -> list[tuple[float, float]]:
+    try:
+        pairs = list(zip(value["true"], value["predicted"], strict=True))
+    except (KeyError, TypeError, ValueError):
+        return []
+    return [pair for pair in pairs if all(is_number(each) and abs(each) < 1e300 for each in pair)]
 
 
 def _confusion(value: Any) -> list[Markup]:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,8 +59,8 @@ def train(
     `options` are the model's, typed; `settings` gives them as the KEY=VALUE text of `--set`.
     With `resume`, a run that is already in `out` goes on.
     """
-    plan = plan_new_run(model, data, out, resume, Arguments(settings, options, recipe, config))
-    return _carry_out(plan, trackers)
+    arguments = Arguments(settings, options, recipe, config)
+    return _carry_out(time.time(), plan_new_run(model, data, out, resume, arguments), trackers)
 
 
 def finetune(
@@ -74,9 +75,9 @@ def finetune(
     trackers: Sequence[Tracker] = (),
     **options: Any,
 ) -> Run:
-    """Adapt the weights in `load` to new data. As `train`, but the weights may say what the model is."""
-    plan = plan_new_run(model, data, out, resume, Arguments(settings, options, recipe, config), finetune=True)
-    return _carry_out(plan, trackers)
+    """Adapt trained weights to new data. As `train`, but `load` or the data alone may choose the model."""
+    arguments = Arguments(settings, options, recipe, config)
+    return _carry_out(time.time(), plan_new_run(model, data, out, resume, arguments, finetune=True), trackers)
 
 
 def resume(
@@ -96,10 +97,12 @@ def resume(
     `model` is needed for one that no package holds.
     """
     path, new = Path(run).expanduser(), None if out is None else Path(out).expanduser()
-    return _carry_out(plan_resume(path, data, Arguments(settings, options), model, checkpoint, new), trackers)
+    arguments = Arguments(settings, options)
+    return _carry_out(time.time(), plan_resume(path, data, arguments, model, checkpoint, new), trackers)
 
 
-def _carry_out(plan: Plan, trackers: Sequence[Tracker]) -> Run:
+def _carry_out(started: float, plan: Plan, trackers: Sequence[Tracker]) -> Run:
     from zoo.training.running import carry_out
 
+    plan.started = started
     return Run(*launcher.on_devices(functools.partial(carry_out, plan), plan.resolved.options, trackers))

@@ -1,7 +1,9 @@
 """What a training command is to do, worked out from its arguments."""
 
 import logging
+import math
 import os
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -26,7 +28,9 @@ from zoo.models.weight_sources import (
     split_entry,
 )
 from zoo.training.branching import chosen_step
+from zoo.training.offers import choose_start
 from zoo_trainer.errors import ZooError, listing
+from zoo_trainer.options import common_value, seconds_of
 from zoo_trainer.storage.files import is_ours, read_metadata
 from zoo_trainer.storage.run_folder import RunFolder, checkpoint_at
 
@@ -41,6 +45,14 @@ class Plan:
     datasets: Any = None
     loads: Loads | None = field(default=None, repr=False)  # None: not fetched yet
     branch: tuple[Path, int] | None = None  # the run and the step that a new run goes on from
+    started: float = field(default_factory=time.time)  # when the command began
+
+    @property
+    def deadline(self) -> float:
+        """A stored time limit was that of another command."""
+        limit = seconds_of(common_value(self.resolved.options, "time_limit"))
+        is_stored = self.resume and "time_limit" not in self.resolved.given
+        return self.started + limit if limit and not is_stored else math.inf
 
     @property
     def changes_length(self) -> bool:
@@ -77,13 +89,15 @@ def plan_new_run(
         _refuse_other_files(folder)
 
     model = (arguments.written[0] or None) if model is None else as_model(model, arguments)
+    if finetune and model is None and loading_options(arguments).data and not loading_options(arguments).load:
+        model, arguments = choose_start(arguments, out)
     layers = None if model is None else Layers(model, arguments, finetune)
     loading = layers.loading if layers else loading_options(arguments)
     if layers and loads_nothing and not loading.load:
         layers = Layers(model, _loading(default_source(layers.name, layers.record), arguments), finetune)
         loading = layers.loading
     if finetune and not loading.load:
-        raise ZooError("Fine-tuning starts from weights. Give them with --load, or use `zoo train`.")
+        raise ZooError("Fine-tuning starts from weights. Give them with --load, or let --data choose them.")
     if not (layers or loading.load):
         raise ZooError("Name the model to train. `zoo list` shows them all.")
     loads = fetch_all(loading, names_model=layers is None)
@@ -173,7 +187,8 @@ def _plan_requeue(folder: RunFolder, model: Any, arguments: Arguments) -> Plan:
             f"or go on with it as it is: {folder.resume_command}"
         )
     free = _having(asked.given, "free", "length")
-    if all(asked.given[key] == before.values[key] for key in _having(free, "length")):
+    is_paced = common_value(before.options, "time_limit")  # its length was worked out, and stays
+    if is_paced or all(asked.given[key] == before.values[key] for key in _having(free, "length")):
         free = _having(free, "free")
     changes = Arguments(options={key: asked.given[key] for key in free})
     return Plan(_anchored(Layers(model, changes).restore(stored, folder.config)), folder.path, True)

@@ -1,7 +1,9 @@
 """Carrying out a plan in one process: data, task, weights, run folder, then the loop."""
 
 import functools
+import gc
 import logging
+import math
 import re
 import time
 from collections.abc import Sequence
@@ -19,6 +21,7 @@ from zoo.tracking import hooks
 from zoo.tracking.run_log import RunLog
 from zoo.tracking.sample_writer import SampleWriter
 from zoo.training.branching import copy_run
+from zoo.training.keeping import kept_classes
 from zoo.training.moments import take_moments
 from zoo.training.plans import Plan, occupied
 from zoo.training.setup import build_model, describe_run, open_data
@@ -28,6 +31,7 @@ from zoo_trainer.errors import ZooError
 from zoo_trainer.hardware import distributed
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.seeding import callers_randomness_kept
+from zoo_trainer.loop.pacing import pace
 from zoo_trainer.loop.trainer import Trainer
 from zoo_trainer.storage.files import read_json, write_bytes, write_errors
 from zoo_trainer.storage.run_folder import RunFolder
@@ -35,6 +39,7 @@ from zoo_trainer.storage.run_folder import RunFolder
 log = logging.getLogger("zoo")
 
 _NFS_SECONDS = 65
+_CLOSING_SHARE = 0.15  # of a resume's time limit, for its last validation and save
 
 
 @callers_randomness_kept()
@@ -61,15 +66,23 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
         data = open_data(plan, loads, stored)
         model = build_model(data, loads, stored, placement)
         scores_start = bool(options.load and (options.prune or options.teacher))
-        trainer = Trainer(
-            model.task,
-            data.training,
-            placement,
+        parts = (
             model.reports,
             scores_start,
             model.extra_terms,
             model.for_file,
+            kept_classes(model.task, loads),
         )
+        trainer, deadline = Trainer(model.task, data.training, placement, *parts), plan.deadline
+        if deadline < math.inf and stored:
+            deadline -= _CLOSING_SHARE * (deadline - time.time())
+        elif deadline < math.inf:
+            found = pace(trainer, deadline, may_lengthen=not plan.changes_length)
+            del trainer  # with its optimizers, and its hooks on the gradients
+            gc.collect()
+            data, deadline = data.changed(found.changes), deadline - found.closing_seconds
+            model.task.options = data.resolved.options
+            trainer = Trainer(model.task, data.training, placement, *parts)
         if options.load_optimizer and not stored:
             take_moments(trainer, plan.resolved.name, loads, model.reports)
         if (total := trainer.timeline.total_steps) < steps_done:
@@ -93,9 +106,9 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
             distributed.on_rank_zero(
                 functools.partial(_write_files, folder, data.resolved, None if resumed else split_file)
             )
-        own = [run_log, SampleWriter(), ReportWriter(data.training.val)]
+        own = [run_log, SampleWriter(), ReportWriter(data.training.val or data.training.train)]
         del loads, data, model, stored, split_file  # weights and a million names, which loaders would inherit
-        return folder.path, trainer.run(folder, metadata, [*own, *installed, *trackers])
+        return folder.path, trainer.run(folder, metadata, [*own, *installed, *trackers], deadline)
 
 
 def _write_files(folder: RunFolder, resolved: Resolved, split_file: SplitFile | None) -> None:

@@ -1,8 +1,9 @@
 """All of a run that can fail for a user's mistake, done before its folder is written to."""
 
 import logging
+import math
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
@@ -26,6 +27,7 @@ from zoo.models import loading, widths
 from zoo.models.building import build_task, settle
 from zoo.models.weight_sources import Loads, for_whole_model
 from zoo.training import lora
+from zoo.training.keeping import for_keeping
 from zoo.training.plans import Plan
 from zoo.training.split_file import SplitFile
 from zoo_trainer.contract.task import Task
@@ -40,6 +42,8 @@ from zoo_trainer.weights.report import LoadReport
 
 log = logging.getLogger("zoo")
 
+_STEPS_TO_JUDGE_BY = 20
+
 
 @dataclass
 class OpenData:
@@ -48,6 +52,10 @@ class OpenData:
     assembly: Assembly
     training: TrainingData
     split_file: SplitFile
+
+    def changed(self, changes: Mapping[str, Any]) -> "OpenData":
+        resolved = self.resolved.changed(changes)
+        return replace(self, resolved=resolved, training=_training_data(self.assembly, resolved.options))
 
 
 @dataclass
@@ -76,12 +84,15 @@ def open_data(plan: Plan, loads: Loads, stored: SplitFile | None) -> OpenData:
         assembly = _assemble_again(resolved, sources, stored)
     else:
         earlier = EarlierRun.of(whole[-1].name, whole[-1].config) if whole and whole[-1].model else None
-        assembly = assemble(resolved, sources, earlier=earlier)
+        resolved, kept = for_keeping(resolved, whole)
+        assembly = assemble(resolved, sources, earlier=earlier, kept_classes=kept)
     split_file = stored or _new_split_file(sources, assembly)
     announce(sources, assembly.splits, assembly.facts)
     resolved = _with_data_options(settle(resolved, assembly.facts), sources)
     _warn_of_other_reading(resolved, whole)
     training = _training_data(assembly, resolved.options)
+    if not stored:
+        resolved = _with_fair_patience(resolved, len(training.train.samples))
     if resolved.given.get("balance") and training.train.labels is None:
         log.warning("`balance` has no effect: this data does not give one class for each sample.")
     return OpenData(resolved, sources, assembly, training, split_file)
@@ -192,6 +203,15 @@ def _warn_of_other_reading(resolved: Resolved, earlier: Sequence[Weights]) -> No
                     f"{weights.name} read its data with {key}={weights.options[key]!r}, and this run uses "
                     f"{values[key]!r}. If that should stay as it was, give it with --set."
                 )
+
+
+def _with_fair_patience(resolved: Resolved, samples: int) -> Resolved:
+    """On tiny data an epoch is a step or two, too few to judge by whether training still gains."""
+    options = resolved.options
+    steps = max((options.epoch_size or samples) // options.batch_size, 1)
+    if not options.patience or options.val_every != "1ep" or "val_every" in resolved.given:
+        return resolved
+    return resolved.changed({"val_every": f"{math.ceil(_STEPS_TO_JUDGE_BY / steps)}ep"})
 
 
 def _training_data(assembly: Assembly, options: Any) -> TrainingData:

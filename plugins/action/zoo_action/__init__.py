@@ -1,6 +1,6 @@
-"""Action recognition: R3D, R(2+1)D, CSN and TSM, and G-Blend for sound with pictures."""
+"""Action recognition: R3D, R(2+1)D, CSN, TSM, frozen frame features, and G-Blend for sound with pictures."""
 
-from zoo import Base, Model
+from zoo import Base, Model, Offer, Situation
 from zoo_action import options, recipes
 from zoo_action.options import CLIP_FORMAT, DEPTHS, INHERITED, BaseOptions
 
@@ -78,3 +78,26 @@ GBLEND = Model(
     inherits=(*INHERITED, "net", "depth"),
     facts=_KINETICS,
 )
+FRAME_FEATURES = Model(
+    "frame-features",
+    "Video classifier on frozen DINOv2 features of each frame: the one for a few clips",
+    "zoo_action.frames:FrameClassifier",
+    api=1,
+    data="video-folders",
+    options=options.FrameOptions,
+    defaults=recipes.FRAME_DEFAULTS,
+    recipes=recipes.FRAME_RECIPES,
+    check=recipes.FRAME_CHECK,
+    inherits=(*CLIP_FORMAT, "backbone", "backbone_args", "temporal_width"),
+    facts=_KINETICS,
+    offer="zoo_action:offer",
+)
+
+
+def offer(situation: Situation) -> Offer:
+    return Offer(
+        model="frame-features",
+        load=["backbone=dinov2-small"],
+        reason="DINOv2's features of each frame, and how they move, are learnt from a few clips",
+        options={} if situation.device == "cpu" else {"image_size": 224},
+    )

@@ -88,6 +88,9 @@ class VideoClassifier(NetTask):
         by_head = zip(*views, strict=True) if len(self.gives) > 1 else [views]
         return {name: torch.stack([*each], 1).float() for name, each in zip(self.gives, by_head, strict=True)}
 
+    def head_outputs(self, logits: Tensor) -> scores.Logits:
+        return {"logits": logits[:, None]}
+
     def predict(self, batch: Batch) -> Tensor:
         logits = scores.video_logits(self.evaluate(batch)["logits"], self.multi_label)
         return logits.sigmoid() if self.multi_label else logits.softmax(1)
@@ -125,10 +128,12 @@ class VideoClassifier(NetTask):
                 preprocessing |= {"flow_method": options.flow_method, "flow_gap": options.flow_gap}
             axes["clips"] = {3: Axis("height", min=min(size, 64)), 4: Axis("width", min=min(size, 64))}
             preprocessing |= {"channels": channels, "resize": options.short_side, "image_size": size}
-            preprocessing["range"] = [0, 255]
+            preprocessing |= {"range": [0, 255], **({"resize": "stretch"} if options.stretch else {})}
+            framing = "centre crops of frames whose short side is `resize`"
             usage += (
-                " Clips are (batch, frames, channels, height, width): centre crops of frames whose short "
-                "side is `resize`, with flow in pixels. The graph normalises them."
+                " Clips are (batch, frames, channels, height, width): "
+                f"{'whole frames, stretched' if options.stretch else framing}, with flow in pixels. The "
+                "graph normalises them."
             )
         if "sounds" in self.takes:
             examples["sounds"] = torch.rand(2, 1, log_mel.STEPS, log_mel.BANDS) * 20

@@ -1,6 +1,6 @@
 """What the action models add to the options that every model has."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -25,7 +25,10 @@ DEPTHS = {
 }
 
 # What belongs to a set of weights, whichever recipe they go into.
-CLIP_FORMAT = ("input", "frames", "sampling", "frame_stride", "image_size", "crop_fraction", "mean", "std")
+CLIP_FORMAT = (
+    *("input", "frames", "sampling", "frame_stride"),
+    *("image_size", "crop_fraction", "stretch", "mean", "std"),
+)
 _SHAPE = ("width", "blocks", "bottleneck_scale", "stem_pool", "stem_frames", "stem_stride", "ported")
 INHERITED = (*_SHAPE, *CLIP_FORMAT)
 
@@ -43,6 +46,7 @@ class BaseOptions(Options, frozen=True):
     frame_stride: Annotated[int, about("Distance of the frames of a dense clip.", ge=1)] = 2
     image_size: Annotated[int, about("Side of a crop.", ge=16, le=4096)] = 224
     crop_fraction: Annotated[float, about("Share of the short side in a centre crop.", ge=0.1, le=1)] = 0.875
+    stretch: Annotated[bool, about("Stretch whole frames to a square, in place of cropping them.")] = False
     mean: Annotated[tuple[Finite, Finite, Finite], about("Of R, G and B in 0..1.")] = (0.485, 0.456, 0.406)
     std: Annotated[tuple[Spread, Spread, Spread], about("Of R, G and B in 0..1.")] = (0.229, 0.224, 0.225)
     flow_method: Annotated[Literal["farneback", "tvl1"], about("How optical flow is computed.")] = "farneback"
@@ -65,6 +69,24 @@ class BaseOptions(Options, frozen=True):
     def short_side(self) -> int:
         """Of the frames that test crops are cut from."""
         return round(self.image_size / self.crop_fraction)
+
+
+class FrameOptions(BaseOptions, frozen=True):
+    input: Annotated[Literal["rgb"], about("What the net takes from a video.")] = "rgb"
+    backbone: Annotated[
+        str, about("The net of timm that sees each frame; auto is the one loaded into it, else DINOv2.")
+    ] = "auto"
+    backbone_args: Annotated[dict[str, Any], about("Further arguments of its class in timm.")] = {}
+    mean: Annotated[tuple[Finite, Finite, Finite] | Auto, about("Of R, G and B; auto is the backbone's.")] = (
+        "auto"  # type: ignore[assignment]
+    )
+    std: Annotated[tuple[Spread, Spread, Spread] | Auto, about("Of R, G and B; auto is the backbone's.")] = (
+        "auto"  # type: ignore[assignment]
+    )
+    temporal_width: Annotated[int, about("Channels of the convolution over time.", ge=1, le=4096)] = 64
+    augment: Annotated[bool, about("Draw new frames and crops in training; a CPU then takes far longer.")] = (
+        False
+    )
 
 
 class ActionOptions(BaseOptions, frozen=True):

@@ -94,6 +94,31 @@ CHECK: Settings = {
 }
 BLEND_CHECK: Settings = CHECK | {"blend": "offline", "blend_share": 0.5, "steps": 8}
 
+FRAME_DEFAULTS: Settings = DEFAULTS | {
+    "image_size": 168,
+    "stretch": True,
+    "head_fit": True,
+    "least_val_samples": 20,
+    "patience": 2,
+    "lr": 1e-4,
+    "balance": 1.0,
+    "eval_batch_size": 4,
+}
+FRAME_RECIPES: dict[str, Settings] = {
+    "quick": {"image_size": 112, "frames": 4, "steps": 100, "min_steps": 0},
+    "paper": {"image_size": 224, "frames": 8, "head_only": True},  # as DINOv2's linear probes on video
+}
+FRAME_CHECK: Settings = {
+    "backbone": "test_vit",
+    "pretrained": False,
+    "head_fit": False,
+    "patience": 0,
+    "frames": 4,
+    "image_size": 32,
+    "steps": 6,
+    "lr": 3e-3,
+}
+
 
 def defaults(net: str, depth: int) -> Settings:
     size = 224 if net == "tsm" else 160

@@ -46,6 +46,8 @@ def metrics(classes: Sequence[str], multi_label: bool, options: BaseOptions) -> 
     videos = _SeveralLabels(classes) if multi_label else _OneLabel(classes)
     side = options.image_size if options.test_crops == 1 else options.short_side
     crops = "" if options.input == "audio" else f" x {_counted(options.test_crops, 'crop')} of {side} px"
+    if options.stretch and crops:
+        crops = f", stretched to {options.image_size} px"
     videos.protocol = (
         f"A video's scores are the mean over {_counted(options.test_clips, 'clip')}{crops}, "
         f"each of {options.frames} frames ({options.sampling})."

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from zoo import Base, Model
+from zoo import Base, Model, Offer, Situation
 from zoo_classification.options import INHERITED, BaseOptions, ClassifierOptions
-from zoo_classification.recipes import CHECK, DEFAULTS, FINETUNE, QUICK, check, recipes
+from zoo_classification.recipes import CHECK, DEFAULTS, FINETUNE, LAST_BLOCKS, QUICK, check, recipes
 
 __all__ = ["BASE", "BaseOptions"]
 
@@ -35,11 +35,12 @@ def _classifier(
         api=1,
         options=ClassifierOptions,
         defaults={"architecture": architecture, "channels_last": True},
-        recipes=recipes(paper, **published_net),
+        recipes=recipes(paper, **published_net) | ({"last-blocks": LAST_BLOCKS} if name == "timm" else {}),
         check=check("test_resnet" if name == "timm" else architecture),
         inherits=(*INHERITED, "padded_pool"),
         family="architecture" if name == "timm" else "",
         identify="zoo_classification.recognition:identify",
+        offer="zoo_classification:offer" if name == "timm" else "",
     )
 
 
@@ -61,3 +62,17 @@ SHORT_NAMES = {
     model.defaults["architecture"]: model.name
     for model in (RESNET18, RESNET34, RESNET50, RESNET101, RESNET152, RESNEXT50, SE_RESNET50, SE_RESNEXT50)
 }
+
+_SMALL_SIDE, _MANY_SAMPLES = 112, 5000
+
+
+def offer(situation: Situation) -> Offer:
+    is_small = 0 < situation.facts.get("image_side", 0) <= _SMALL_SIDE
+    is_slow = situation.device == "cpu" and situation.samples > _MANY_SAMPLES
+    return Offer(
+        model="timm/vit_small_patch14_dinov2",
+        load=["dinov2-small"],
+        reason="DINOv2's features tell most kinds of picture apart from a few examples",
+        recipe="last-blocks",
+        options={"image_size": 112 if is_small or is_slow else 154 if situation.device == "cpu" else 224},
+    )

@@ -1,6 +1,8 @@
 """The base class of image classifiers."""
 
 import math
+import random
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,14 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo import Facts, Graph, Metric, ZooError
+from zoo import Facts, Graph, Metric, Split, ZooError
 from zoo.images import contact_sheet, to_image
-from zoo.losses import BinaryCrossEntropy, CrossEntropy
-from zoo.metrics import Classification, MultiLabel
+from zoo.losses import MSE, BinaryCrossEntropy, CrossEntropy
+from zoo.metrics import Classification, MultiLabel, Regression
 from zoo.nets import NetTask, evaluating
 from zoo_classification.export import classifier_graph
 from zoo_classification.options import BaseOptions
-from zoo_classification.transforms import Preparation, mix
+from zoo_classification.transforms import Preparation, cut_mix, mix, target_scale
 
 __all__ = ["Classifier"]
 
@@ -24,6 +26,7 @@ Batch = tuple[Tensor, Tensor]
 _THUMBNAIL = 64  # px; images up to this side are mostly digits, signs or icons, framed tightly
 _STRIDE = 32
 _SHOWN = 24
+_MOST_MEASURED = 10_000
 _USUAL: dict[str, Any] = {  # ImageNet's
     "image_size": 224,
     "mean": (0.485, 0.456, 0.406),
@@ -38,12 +41,16 @@ class Classifier(NetTask):
     """`build(num_classes, in_channels)` gives a net from normalised images (N, C, side, side) to logits."""
 
     def __init__(self, options: BaseOptions, facts: Facts) -> None:
-        classes = _class_names(facts)
-        alone = {"multi_label": True} if len(classes) == 1 else {}  # the softmax of one logit is always 1
+        scale = target_scale(facts)
+        classes = ["value"] if scale else _class_names(facts)
+        # The softmax of one logit is always 1.
+        alone = {"multi_label": not scale} if len(classes) == 1 else {}
         super().__init__(options, facts | {"classes": classes} | alone)
         self.classes: list[str] = classes
         self.multi_label = bool(self.facts.get("multi_label"))
-        self.main_metric = "map" if self.multi_label else "top1"
+        self._scale = scale
+        self.main_metric = "mae" if scale else "map" if self.multi_label else "top1"
+        self.higher_is_better = self.higher_is_better and not scale
         self.add_net(num_classes=len(self.classes), in_channels=options.channels)
         if self.tries_net and options.head_fit:
             self.fits_head = self._head_gives_the_logits()
@@ -64,8 +71,17 @@ class Classifier(NetTask):
         if len(seen) != 1:
             return False
         means = _pooled(seen[0], head)
-        # A log-softmax after the head changes nothing.
-        return means.shape == logits.shape and torch.allclose(means.softmax(1), logits.softmax(1), atol=1e-5)
+        if means.shape == logits.shape and len(self.classes) > 1:  # a log-softmax changes nothing
+            means, logits = means.softmax(1), logits.softmax(1)
+        return means.shape == logits.shape and torch.allclose(means, logits, atol=1e-5)
+
+    @classmethod
+    def measure(cls, options: Any, facts: Facts, train: Split) -> Facts:
+        if not facts.get("regression"):
+            return {}
+        count = min(len(train.samples), _MOST_MEASURED)
+        values = [float(train.samples[at * len(train.samples) // count][1]) for at in range(count)]
+        return {"target_mean": statistics.fmean(values), "target_std": statistics.pstdev(values) or 1.0}
 
     @classmethod
     def settle(cls, options: Any, facts: Facts) -> Mapping[str, Any]:
@@ -103,17 +119,27 @@ class Classifier(NetTask):
         return self.expect(self.call_net(images), images, (images.shape[0], len(self.classes)), meaning)
 
     def criteria(self) -> Mapping[str, Any]:
+        if self._scale:
+            return {"regression": MSE()}
         loss = BinaryCrossEntropy() if self.multi_label else CrossEntropy(self.options.label_smoothing)
         return {"classification": loss}
 
     def loss(self, batch: Batch) -> Mapping[str, Tensor]:
-        images, targets = batch
-        if alpha := float(self.options.mixup):
-            alphas = images.new_full((len(images),), alpha)
-            shares = torch.distributions.Beta(alphas, alphas, validate_args=False).sample()
-            soft = targets if self.multi_label else F.one_hot(targets, len(self.classes)).float()
-            images, targets = mix(images, soft, shares)
-        return {"classification": self.criterion["classification"](self(images), targets)}
+        images, targets = batch[0], batch[1][:, None] if self._scale else batch[1]
+        if self.options.mixup or self.options.cutmix:
+            is_soft = self.multi_label or self._scale
+            soft = targets if is_soft else F.one_hot(targets, len(self.classes)).float()
+            images, targets = self._mixed(images, soft)
+        term = "regression" if self._scale else "classification"
+        return {term: self.criterion[term](self(images), targets)}
+
+    def _mixed(self, images: Tensor, targets: Tensor) -> Batch:
+        """With both on, each takes half of the batches."""
+        mixup, cutmix = float(self.options.mixup), float(self.options.cutmix)
+        if cutmix and (not mixup or random.random() < 0.5):
+            return cut_mix(images, targets, random.betavariate(cutmix, cutmix))
+        alphas = images.new_full((len(images),), mixup)
+        return mix(images, targets, torch.distributions.Beta(alphas, alphas, validate_args=False).sample())
 
     def head_inputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
         head = self.get_submodule(next(iter(self.heads)))
@@ -122,26 +148,41 @@ class Classifier(NetTask):
             self(batch[0])
         return _pooled(seen[0], head), batch[1]
 
+    def head_outputs(self, logits: Tensor) -> Tensor:
+        return self._unscaled(logits)
+
+    def _unscaled(self, outputs: Tensor) -> Tensor:
+        return outputs.float() * self._scale[1] + self._scale[0] if self._scale else outputs.float()
+
+    def _values(self, images: Tensor) -> Tensor:
+        """The exported graph of a regression."""
+        return self._unscaled(self(images))
+
     def evaluate(self, batch: Batch) -> Tensor:
-        return self(batch[0]).float()
+        return self._values(batch[0]) if self._scale else self(batch[0]).float()
 
     def predict(self, batch: Batch) -> Tensor:
-        logits = self.evaluate(batch)
-        return logits.sigmoid() if self.multi_label else logits.softmax(1)
+        outputs = self.evaluate(batch)
+        return outputs if self._scale else outputs.sigmoid() if self.multi_label else outputs.softmax(1)
 
     def metrics(self) -> Sequence[Metric]:
+        if self._scale:
+            return [Regression(*self._scale)]
         return [MultiLabel(self.classes) if self.multi_label else Classification(self.classes)]
 
     def samples(self, batch: Batch) -> Mapping[str, Any]:
         images, targets = batch[0][:_SHOWN], batch[1][:_SHOWN]
         scores = self.predict((images, targets))
         guesses = scores > 0.5 if self.multi_label else scores.argmax(1)
+        if self._scale:
+            targets, guesses = self._unscaled(targets), scores[:, 0]
         preparation = self.transform(training=False)
         pictures = [to_image(image * preparation.std + preparation.mean) for image in images.float().cpu()]
         return {"predictions": contact_sheet(pictures, self._captions(targets), self._captions(guesses))}
 
     def graph(self) -> Graph:
-        return classifier_graph(self.forward, self.transform(training=False), self.multi_label, "The net")
+        function = self._values if self._scale else self.forward
+        return classifier_graph(function, self.transform(training=False), self.multi_label, "The net")
 
     def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:
         """A single logit for two classes becomes the second of two, whose softmax is its sigmoid."""
@@ -155,6 +196,8 @@ class Classifier(NetTask):
         return tensors | {name: torch.cat([torch.zeros_like(row), row]) for name, row in single.items()}
 
     def _captions(self, labels: Tensor) -> list[str]:
+        if self._scale:
+            return [f"{value:.4g}" for value in labels.tolist()]
         rows = [row.nonzero().flatten() if self.multi_label else row[None] for row in labels]
         return [", ".join(self.classes[index] for index in row.tolist()) or "(none)" for row in rows]
 

@@ -22,10 +22,13 @@ def classifier_graph(
     options: Any = preparation.options
     size = preparation.size
     sides = {2: Axis("height", min(least, size)), 3: Axis("width", min(least, size))}
+    meaning = f"Each label has a logit, and their {'sigmoid' if multi_label else 'softmax'} gives the scores."
+    if preparation.target_scale:
+        meaning = "`values` has each image's number, in the units of the labels."
     return Graph(
         net,
         {"images": torch.randn(2, options.channels, size, size)},
-        ["logits"],
+        ["values" if preparation.target_scale else "logits"],
         axes={"images": sides} if least else {},
         preprocessing={
             "colour": "RGB" if options.channels == 3 else "L",
@@ -36,8 +39,5 @@ def classifier_graph(
             "mean": preparation.mean.flatten().tolist(),
             "std": preparation.std.flatten().tolist(),
         },
-        usage=(
-            f"{name}. It takes pixels in 0..1, less `mean` and over `std`. Each label "
-            f"has a logit, and their {'sigmoid' if multi_label else 'softmax'} gives the scores."
-        ),
+        usage=f"{name}. It takes pixels in 0..1, less `mean` and over `std`. {meaning}",
     )

@@ -47,6 +47,9 @@ class BaseOptions(Options, frozen=True):
     flip: Annotated[bool | Auto, about("Mirror half of the training images.")] = "auto"
     label_smoothing: Annotated[float, about("Share of a target spread over all classes.", ge=0, lt=1)] = 0.1
     mixup: Annotated[float, about("Alpha of the Beta that blends pairs; 0 is off.", ge=0, le=100)] = 0
+    cutmix: Annotated[float, about("Alpha of the Beta that sizes a pasted box; 0 is off.", ge=0, le=100)] = 0
+    rand_augment: Annotated[int, about("Magnitude of timm's RandAugment; 0 is off.", ge=0, le=10)] = 0
+    random_erasing: Annotated[float, about("Share of images that get a box of noise.", ge=0, le=1)] = 0
 
 
 class ClassifierOptions(BaseOptions, frozen=True):

@@ -25,13 +25,17 @@ FINETUNE: Settings = {
     "balance": 1.0,
     "freeze": "auto",
     "epochs": 3,
-    "min_steps": 0,
+    "min_steps": 60,
     "patience": 1,
+    "least_val_samples": 30,
     "batch_size": 32,
     "lr": 1e-4,
     "lr_batch": 32,
     "label_smoothing": 0.0,  # the head fit has none, and further training should start from its optimum
 }
+
+# A higher rate, or more of the net, undoes a self-supervised ViT's features before a few samples teach it.
+LAST_BLOCKS: Settings = {"lr": 2e-5, "freeze": ["patch_embed.*", "pos_embed", "cls_token", "blocks.[0-7].*"]}
 
 _PUBLISHED: Settings = {
     "optimizer": "sgd",

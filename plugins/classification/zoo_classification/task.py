@@ -72,7 +72,8 @@ class TimmClassifier(Classifier):
         if options.joint_pool:
             name += ", but with a head on the class token and the mean patch"
         least = 0 if config.get("fixed_input_size") else (config.get("min_input_size") or [SMALLEST_SIDE])[-1]
-        return classifier_graph(self.net, self.transform(training=False), self.multi_label, name, least)
+        function = self._values if self._scale else self.net
+        return classifier_graph(function, self.transform(training=False), self.multi_label, name, least)
 
     @classmethod
     def published_weights(cls, member: str) -> str:

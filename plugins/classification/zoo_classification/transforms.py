@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from timm.data import rand_augment_transform
+from timm.data.mixup import cutmix_bbox_and_lam
+from timm.data.random_erasing import RandomErasing
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -18,7 +21,7 @@ _LONGEST_STRIP = 16  # times its width; of a longer image only the middle is res
 
 
 class Preparation:
-    """Gives an image (channels, size, size), normalised, and a class index or zeros and ones per class.
+    """Gives an image (channels, size, size), normalised, and a class index, zeros and ones, or a number.
 
     Evaluation gives the pixels of timm's own transform, so published weights score as published.
     """
@@ -28,6 +31,7 @@ class Preparation:
         self.size: int = options.image_size
         self.filter = Image.Resampling[options.interpolation.upper()]
         self.multi_label_classes = len(facts["classes"]) if facts.get("multi_label") else 0
+        self.target_scale = target_scale(facts)
         colours = torch.tensor([options.mean, options.std]).view(2, 3, 1, 1)
         self.mean, self.std = colours if options.channels == 3 else colours.mean(1, keepdim=True)
         self.resized = math.floor(self.size / options.crop_fraction)
@@ -39,9 +43,15 @@ class Preparation:
         mode = "RGB" if self.options.channels == 3 else "L"
         image = read_image(source, mode=mode, min_side=self.min_side, cache=label is not None)
         image = self._augmented(image) if self.training else self._centred(image)
-        return (to_tensor(image) - self.mean) / self.std, self._target(label)
+        pixels = (to_tensor(image) - self.mean) / self.std
+        if self.training and self.options.random_erasing:
+            pixels = RandomErasing(self.options.random_erasing, mode="pixel", device="cpu")(pixels)
+        return pixels, self._target(label)
 
     def _target(self, label: Any) -> Tensor:
+        if self.target_scale:
+            mean, std = self.target_scale
+            return torch.tensor(0.0 if label is None else (float(label) - mean) / std)
         if not self.multi_label_classes:
             return torch.tensor(-1 if label is None else int(label))
         target = torch.zeros(self.multi_label_classes)
@@ -50,6 +60,10 @@ class Preparation:
 
     def _augmented(self, image: Image.Image) -> Image.Image:
         image = image.resize((self.size, self.size), self.filter, box=self._random_box(*image.size))
+        if magnitude := self.options.rand_augment:
+            fill = tuple(round(255 * value) for value in self.mean.flatten().tolist())
+            settings = {"img_mean": fill, "interpolation": self.filter}
+            image = rand_augment_transform(f"rand-m{magnitude}-mstd0.5-inc1", settings)(image)
         mirror = self.options.flip and random.random() < 0.5
         return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirror else image
 
@@ -87,6 +101,11 @@ class Preparation:
         return _middle(image.resize((width, height), self.filter), self.size, self.size, fill)
 
 
+def target_scale(facts: Facts) -> tuple[float, float] | None:
+    """In regression, the mean and deviation by which the net's output is standardised."""
+    return (facts.get("target_mean", 0.0), facts.get("target_std", 1.0)) if facts.get("regression") else None
+
+
 def _resized_by_torch(image: Image.Image, width: int, height: int, mode: str) -> Image.Image:
     """It differs from Pillow by one level in some pixels, which moves a ViT's scores by up to 0.01."""
     pixels = torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)[None]
@@ -107,3 +126,11 @@ def mix(images: Tensor, targets: Tensor, shares: Tensor) -> tuple[Tensor, Tensor
     """Mixup: sample i keeps `shares[i]` of itself, and takes the rest from its mirror in the batch."""
     mixed_images = torch.lerp(images.flip(0), images, shares.view(-1, 1, 1, 1))
     return mixed_images, torch.lerp(targets.flip(0), targets, shares.view(-1, 1))
+
+
+def cut_mix(images: Tensor, targets: Tensor, share: float) -> tuple[Tensor, Tensor]:
+    """CutMix: each image keeps about `share` of its area, and gets a box from its mirror in the batch."""
+    (top, bottom, left, right), kept = cutmix_bbox_and_lam(images.shape, share)
+    mixed = images.clone()
+    mixed[..., top:bottom, left:right] = images[..., top:bottom, left:right].flip(0)
+    return mixed, torch.lerp(targets.flip(0), targets, float(kept))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from zoo import Base, Model
+from zoo import Base, Model, Offer, Situation
 from zoo_detection.options import BaseOptions, CrowdDetOptions, FasterRCNNOptions, RetinaNetOptions
 
 __all__ = ["BASE", "BaseOptions"]
@@ -34,6 +34,8 @@ _SHORT: dict[str, Any] = {
 }
 _QUICK = _SHORT | {"lr": 1e-3, "pyramid_width": 64}
 _QUICK_HEAD = {"head_width": 256, "proposals": 300, "test_proposals": 300, "sampled_proposals": 128}
+
+_LIGHT = _QUICK | _QUICK_HEAD | {"steps": 900, "ema": True, "val_every": "20%"}
 
 _PAPER = {
     "backbone": "resnet50",
@@ -124,6 +126,7 @@ FASTERRCNN = Model(
     defaults=_DEFAULTS,
     recipes={
         "quick": _QUICK | _QUICK_HEAD,
+        "light": _LIGHT,
         "paper": _PAPER_COCO | _PAPER_HEAD | {"foreground_share": 0.25, "max_detections": 100},
     },
     finetune=_FINETUNE,
@@ -131,6 +134,7 @@ FASTERRCNN = Model(
     check=_CHECK | _CHECK_HEAD,
     inherits=(*_ARCHITECTURE, "head_width", "version"),
     identify="zoo_detection.checkpoints:identify",
+    offer="zoo_detection:offer",
 )
 
 RETINANET = Model(
@@ -164,3 +168,12 @@ CROWDDET = Model(
     inherits=(*_ARCHITECTURE, "head_width", "variant"),
     identify="zoo_detection.checkpoints:identify",
 )
+
+
+def offer(situation: Situation) -> Offer:
+    return Offer(
+        model="fasterrcnn",
+        load=["backbone=resnet18-imagenet"],
+        reason="a light detector on a pretrained backbone learns objects of any size and kind",
+        recipe="light" if situation.device == "cpu" else "",
+    )

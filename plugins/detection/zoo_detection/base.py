@@ -21,11 +21,12 @@ from zoo_detection.export import Rows, detector_graph, leading, where
 from zoo_detection.metrics.coco import CocoMetric
 from zoo_detection.metrics.crowdhuman import CrowdHumanMetric
 from zoo_detection.options import BaseOptions
+from zoo_detection.partial_labels import unlabelled_classes, without_unlabelled
 from zoo_detection.scenes import Detections, Scene, View
 from zoo_detection.sizing import settle_input
 from zoo_detection.transforms import Prepare
 
-__all__ = ["Detector", "cell_boxes", "cell_losses"]
+__all__ = ["Detector", "cell_boxes", "cell_losses", "without_unlabelled"]
 
 log = logging.getLogger("zoo")
 
@@ -79,7 +80,10 @@ class Detector(NetTask):
         raise NotImplementedError
 
     def losses(self, outputs: Any, targets: list[dict[str, Tensor]]) -> Mapping[str, Tensor]:
-        """Each image's target has `boxes`, their `labels` from 0, and the boxes of `ignored` regions."""
+        """Each image's target has `boxes`, their `labels` from 0, and the boxes of `ignored` regions.
+
+        With `partial_labels` it may have `unlabelled`: for each class, whether its source leaves that out.
+        """
         raise ZooError(f"{type(self).__name__} has a `decode`, so it needs a `losses` method too.")
 
     def try_net(self) -> None:
@@ -108,12 +112,23 @@ class Detector(NetTask):
         return ImageList(images, [view.size[::-1] for view in views])
 
     def loss(self, batch: list[View]) -> Mapping[str, Tensor]:
-        images = self._stack(batch)
+        images, unlabelled = self._stack(batch), unlabelled_classes(batch, len(self.classes))
         if self._is_torchvisions:
+            if unlabelled is not None:
+                raise ZooError(f"{type(self).__name__} computes its own loss, so partial_labels cannot act.")
             return torchvision_nets.losses(self, self._pictures(images), batch)
         targets = [{"boxes": v.boxes, "labels": v.labels, "ignored": v.ignored} for v in batch]
+        if unlabelled is not None:
+            targets = [
+                target | {"unlabelled": mask} for target, mask in zip(targets, unlabelled, strict=True)
+            ]
         sizes = torch.tensor(images.image_sizes).to(images.tensors.device, non_blocking=True)
         return self.losses(self.call_net(images.tensors, sizes=sizes, targets=targets), targets)
+
+    def outputs_of(self, batch: list[View]) -> Any:
+        """What `decode` gets for a batch, for `head_inputs`. A sample has `boxes` and `labels`."""
+        images = self._stack(batch)
+        return self.call_net(images.tensors, sizes=torch.tensor(images.image_sizes, device=self.device))
 
     def _pictures(self, images: ImageList) -> list[Tensor]:
         """In 0..1, without their padding."""
@@ -231,6 +246,8 @@ class Detector(NetTask):
         return tuple(self._pad_to * math.ceil(side / self._pad_to) for side in view.image.shape[1:])
 
     def _in_original(self, found: Detections, view: View) -> Detections:
+        if unlabelled := view.truth.unlabelled:  # nothing says whether those are right
+            found = found[~torch.isin(found.labels, found.labels.new_tensor(unlabelled))]
         found = found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(1)][: self.options.max_detections or None]
         # Dividing first puts a box on the input's edge exactly on the original's.
         boxes = (

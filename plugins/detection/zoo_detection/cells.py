@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from torchvision.ops import box_area
 
 from zoo_detection.boxes import coverage, giou_loss
+from zoo_detection.partial_labels import without_unlabelled
 
 _PRIOR = 4.0  # taken off the logits, so that an untrained net sees next to no objects
 _UNIT = 2  # cells, that a distance's logarithm of 0 means
@@ -26,6 +27,10 @@ def cell_boxes(outputs: Tensor, stride: int) -> tuple[Tensor, Tensor]:
 def cell_losses(outputs: Tensor, targets: list[dict[str, Tensor]], stride: int) -> dict[str, Tensor]:
     """GIoU, and the quality focal loss (Li et al., 2020), by which a score learns how well its box fits."""
     centres, boxes, logits = _read(outputs, stride)
+    if "unlabelled" in targets[0]:
+        logits = without_unlabelled(
+            logits, torch.stack([target["unlabelled"] for target in targets])[:, None]
+        )
     matched = (_match(centres, target, stride) for target in targets)
     positive, counted, wanted, labels = map(torch.cat, zip(*matched, strict=True))
     logits, errors = logits.flatten(0, 1), giou_loss(boxes.flatten(0, 1), wanted)

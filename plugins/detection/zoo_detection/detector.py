@@ -6,7 +6,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from zoo import Facts, Weights
-from zoo_detection.backbone import build_backbone, fit_classifier, is_vit, settle_backbone, vit_pyramid
+from zoo.backbones import for_backbone, is_vit
+from zoo_detection.backbone import pyramid_backbone, settle_backbone, vit_pyramid
 from zoo_detection.base import Detector
 from zoo_detection.checkpoints import convert
 from zoo_detection.sizing import settle_sizes
@@ -22,7 +23,7 @@ class PyramidDetector(Detector):
 
     def __init__(self, options: Any, facts: Facts) -> None:
         super().__init__(options, facts)
-        self.backbone = build_backbone(options)
+        self.backbone = pyramid_backbone(options)
         self._is_vit = is_vit(options.backbone)
         widths = [self.backbone.embed_dim] * 4 if self._is_vit else self.backbone.feature_info.channels()
         self.feature_widths: list[int] = widths[options.first_level - 6 :]
@@ -54,7 +55,7 @@ class PyramidDetector(Detector):
         return convert(weights)
 
     def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:
-        return fit_classifier(tensors, self.backbone) if part == "backbone" else tensors
+        return for_backbone(tensors, self.backbone) if part == "backbone" else tensors
 
 
 def keep_float32(*layers: nn.Module) -> None:

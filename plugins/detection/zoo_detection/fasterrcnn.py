@@ -1,7 +1,8 @@
 """Faster R-CNN with a feature pyramid (Ren et al. 2015, Lin et al. 2017), from torchvision's parts."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ from zoo_detection.anchors import Anchors
 from zoo_detection.boxes import coverage, without_ignored
 from zoo_detection.detector import PyramidDetector, keep_float32
 from zoo_detection.options import FasterRCNNOptions
+from zoo_detection.partial_labels import for_rows, unlabelled_classes, without_unlabelled
 from zoo_detection.scenes import View
 
 _POOLED = 7
@@ -96,7 +98,8 @@ class FasterRCNN(PyramidDetector):
         targets = [{"boxes": v.boxes, "labels": v.labels + 1, "ignored": v.ignored} for v in batch]
         proposals, first = self.rpn(images, maps, targets)
         proposals = [without_ignored(p, v.boxes, v.ignored) for p, v in zip(proposals, batch, strict=True)]
-        _, second = self.roi_heads(maps, proposals, images.image_sizes, targets)
+        with self._sparing(unlabelled_classes(batch, len(self.classes))):
+            _, second = self.roi_heads(maps, proposals, images.image_sizes, targets)
         # Where ignore regions cover the whole batch, nothing is sampled and the means are of nothing.
         counted = any(len(p) + len(v.boxes) for p, v in zip(proposals, batch, strict=True))
         return {
@@ -105,6 +108,21 @@ class FasterRCNN(PyramidDetector):
             "class": second["loss_classifier"] if counted else first["loss_objectness"] * 0,
             "box": second["loss_box_reg"] if counted else first["loss_objectness"] * 0,
         }
+
+    @contextmanager
+    def _sparing(self, unlabelled: Tensor | None) -> Iterator[None]:
+        """torchvision samples the proposals and takes their loss in one call, so hooks go between."""
+        if unlabelled is None:
+            yield
+            return
+        heads, sampled = self.roi_heads, list[Tensor]()
+        with (
+            heads.box_roi_pool.register_forward_pre_hook(lambda _, inputs: sampled.extend(inputs[1])),
+            heads.box_predictor.cls_score.register_forward_hook(
+                lambda _, __, logits: without_unlabelled(logits, for_rows(unlabelled, sampled))
+            ),
+        ):
+            yield
 
     def _find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
         maps = self._pyramid(images.tensors)

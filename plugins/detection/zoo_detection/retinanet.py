@@ -23,6 +23,7 @@ from zoo_detection.anchors import Anchors
 from zoo_detection.boxes import coverage, giou_loss
 from zoo_detection.detector import PyramidDetector, keep_float32
 from zoo_detection.options import RetinaNetOptions
+from zoo_detection.partial_labels import unlabelled_classes, without_unlabelled
 from zoo_detection.scenes import Detections, View
 
 _CANDIDATES_PER_LEVEL = 1000
@@ -52,7 +53,9 @@ class RetinaNet(PyramidDetector):
         # Every anchor is scored and then masked: picking some out would make the host wait for their number.
         matched = (_match(grid, view) for grid, view in zip(anchors, batch, strict=True))
         positive, counted, boxes, labels = map(torch.cat, zip(*matched, strict=True))
-        logits = outputs["cls_logits"].flatten(0, 1)
+        unlabelled = unlabelled_classes(batch, len(self.classes))
+        logits = without_unlabelled(outputs["cls_logits"].transpose(0, 1), unlabelled).transpose(0, 1)
+        logits = logits.flatten(0, 1)
         wanted = positive[:, None] & (labels[:, None] == torch.arange(logits.shape[1], device=logits.device))
         focal = (sigmoid_focal_loss(logits, wanted.to(logits.dtype)).sum(1) * counted).sum()
         deltas = outputs["bbox_regression"].flatten(0, 1).where(positive[:, None], 0)

@@ -22,6 +22,7 @@ class Truth:
     name: str = ""
     image_id: int | str = ""
     category_ids: Mapping[str, int | str] = field(default_factory=dict)  # the data's own, by class name
+    unlabelled: tuple[int, ...] = ()  # classes that the image may show, though it has no box of them
 
 
 @dataclass

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from zoo import Base
-from zoo_segmentation.options import BaseOptions, MACUNetOptions, MSFCNOptions, UNetOptions
+from zoo import Base, Offer, Situation
+from zoo_segmentation.options import BaseOptions, EncoderOptions, MACUNetOptions, MSFCNOptions, UNetOptions
 
 __all__ = ["BASE", "BaseOptions"]
 
@@ -91,7 +91,7 @@ _NARROW = _QUICK | {"width": 16}
 
 UNET = BASE.model(
     "unet",
-    "U-Net: a class for each pixel of a photo or a satellite scene. The segmenter to try first.",
+    "U-Net: a class for each pixel of a photo or a satellite scene, learnt from random weights.",
     "zoo_segmentation.task:UNetSegmenter",
     options=UNetOptions,
     recipes={"quick": _NARROW, "paper": _PAPER_MULTI_DATE | {"batch_norm": False}},
@@ -121,3 +121,70 @@ MACUNET = BASE.model(
     facts=_WHDLD,
     **_BUNDLED,
 )
+
+_FROM_ENCODER = {
+    "head_fit": True,
+    "epochs": 30,
+    "min_steps": 600,
+    "patience": 5,
+    "lr": 2e-3,
+    "lr_multipliers": {"backbone.*": 0.1, "head.*": 0.1},
+    "val_every": "10%",
+    "channels_last": True,
+}
+# Training sees the very pixels that the head fit saw, so a frozen ViT's features are computed once.
+_FIXED_PHOTOS = {
+    "resize": True,
+    "least_crop": 1,
+    "flip": False,
+    "colour_jitter": 0,
+    "batch_size": 4,
+    "eval_batch_size": 2,
+    "lr": 6e-3,
+    "lr_multipliers": {"head.*": 0.1},
+    "least_val_samples": 3,
+}
+
+ENCODER_UNET = BASE.model(
+    "encoder-unet",
+    "A U-Net decoder on a pretrained encoder of timm, such as ResNet or DINOv2. The segmenter to try first.",
+    "zoo_segmentation.encoder:EncoderSegmenter",
+    api=1,
+    options=EncoderOptions,
+    defaults=_FROM_ENCODER,
+    finetune={key: _FROM_ENCODER[key] for key in ("min_steps", "lr", "val_every")},
+    recipes={
+        "fixed-photos": _FIXED_PHOTOS,
+        "small-tiles": {"image_size": 128, "min_steps": 1000},
+        "paper": _PAPER_SINGLE_DATE | {"head_fit": False, "lr_multipliers": {}},
+    },
+    check={"backbone": "test_resnet", "pretrained": False, "width": 2},
+    inherits=(
+        "backbone",
+        "backbone_args",
+        "width",
+        "frozen_backbone_bn",
+        "mean",
+        "std",
+        "resize",
+        "image_size",
+    ),
+    offer="zoo_segmentation:offer",
+)
+
+
+def offer(situation: Situation) -> Offer:
+    on_cpu, facts = situation.device == "cpu", situation.facts
+    if not facts.get("photos"):
+        reason = "a pretrained ResNet adapts to scenes of any bands"
+        recipe = "small-tiles" if on_cpu else ""
+        return Offer(model="encoder-unet", load=["backbone=resnet18-imagenet"], reason=reason, recipe=recipe)
+    # The features of all photos should fit into `cache_mb`.
+    side = 224 if situation.samples > 900 else 336 if situation.samples > 300 else 0
+    return Offer(
+        model="encoder-unet",
+        load=["backbone=dinov2-small"],
+        reason="DINOv2's patches tell the things in a photo apart from a few masks",
+        recipe="fixed-photos" if on_cpu else "",
+        options={"image_size": side} if side and on_cpu else {},
+    )

@@ -108,7 +108,8 @@ class Segmenter(NetTask):
         )
         options = self.options
         variation = options.flip, options.vertical_flip, options.colour_jitter
-        return RandomTile(options.image_size, options.focus, *variation, mean, std, options.resize)
+        stretching = options.resize, options.least_crop
+        return RandomTile(options.image_size, options.focus, *variation, mean, std, *stretching)
 
     @staticmethod
     def collate(samples: list[Any]) -> Batch:

@@ -11,7 +11,6 @@ from zoo_segmentation.resizing import stretched
 from zoo_segmentation.sample import IGNORED, Area, Window
 
 _OVERVIEW_STEP = 4
-_LEAST_SHARE = 0.7  # of a side, in a part that is stretched
 
 
 def whole(area: Area) -> tuple[Tensor, Tensor | None]:
@@ -51,6 +50,7 @@ class RandomTile:
     mean: np.ndarray  # (channels, 1, 1), as is `std`
     std: np.ndarray
     resize: bool = False
+    least_crop: float = 0.7  # of a side, in a part that is stretched
 
     def __call__(self, area: Area) -> tuple[Tensor, Tensor]:
         window = self._any_part(area) if self.resize else self._tile(area)
@@ -84,7 +84,7 @@ class RandomTile:
         return Window(top, left, min(self.side, area.height), min(self.side, area.width))
 
     def _any_part(self, area: Area) -> Window:
-        share = random.uniform(_LEAST_SHARE, 1)
+        share = random.uniform(self.least_crop, 1)
         height, width = (max(round(side * share), 1) for side in (area.height, area.width))
         return Window(
             random.randint(0, area.height - height), random.randint(0, area.width - width), height, width

@@ -7,7 +7,7 @@ import zoo_action
 import zoo_classification
 import zoo_detection
 import zoo_segmentation
-from zoo import Base, Model
+from zoo import Base, Model, Offer, Situation
 from zoo_transformers import options
 
 Settings = dict[str, Any]
@@ -78,7 +78,8 @@ DETECTOR = _model(
         "eval_batch_size": 2,
         "channels_last": True,
     },
-    finetune={"lr": 1e-4, "backbone_lr_scale": 0.1},
+    finetune={"lr": 5e-5, "backbone_lr_scale": 0.1, "head_fit": True, "patience": 3, "least_val_samples": 5},
+    offer="zoo_transformers:offer",
     recipes={  # DETR's
         "paper": _PUBLISHED
         | {"batch_size": 64, "weight_decay": 1e-4, "backbone_lr_scale": 0.1, "warmup": 0}
@@ -119,3 +120,21 @@ VIDEO = _model(
         | {"frames": 16, "sampling": "dense", "frame_stride": 4, "image_size": 224}
     },
 )
+
+_FEW_OBJECTS, _LARGE_OBJECT = 12, 0.08  # in an image; and as a share of its shorter side
+_FEW_IMAGES = 100  # with more, a light detector learns sooner on a CPU than DETR does
+
+
+def offer(situation: Situation) -> Offer | None:
+    facts, on_cpu = situation.facts, situation.device == "cpu"
+    if facts.get("most_objects", 0) > _FEW_OBJECTS or facts.get("small_object", 0) < _LARGE_OBJECT:
+        return None
+    if on_cpu and situation.samples > _FEW_IMAGES:
+        return None
+    return Offer(
+        model="transformers-detector",
+        load=["detr-resnet50-coco"],
+        reason="DETR already finds a few large objects, and needs only to learn their names",
+        merit=2,
+        options={"image_size": 480, "freeze": ["*backbone*"]} if on_cpu else {},
+    )

@@ -1,14 +1,17 @@
 """Detectors that answer with a set of queries, each a box and its classes' logits."""
 
+import functools
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torchvision.ops import box_convert
 
-from zoo import Facts, Optim, Weights, ZooError
-from zoo_detection.base import Detector
+from zoo import Facts, Head, Optim, Weights, ZooError
+from zoo_detection.base import Detector, without_unlabelled
+from zoo_transformers.matching import nearest_rows, query_labels
 from zoo_transformers.processors import Processor
 from zoo_transformers.task import TransformersTask
 
@@ -23,10 +26,65 @@ _COCO_SPELLING = {
     "tvmonitor": "tv",
 }
 _COCO_CLASSES = 80
+_DOUBTFUL = 0.3  # a query that is surer of an object may have found one that its source does not label
 
 
 class QueryDetector(TransformersTask, Detector):
     task = "detector"
+
+    def __init__(self, options: Any, facts: Facts) -> None:
+        super().__init__(options, facts)
+        self._loaded_head: Tensor | None = None  # with the bias as its last column
+        # RT-DETR and its heirs choose their queries by a second head, which new classes leave untrained.
+        self.fits_head = False
+
+    def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:
+        """The head that is stripped still knows which queries see an object, as the head fit must."""
+        (name, head), *others = self.heads.items()
+        name = name.removeprefix("net.")
+        weight, bias = (
+            tensors.get(f"{name}.{k}", tensors.get(f"net.{name}.{k}")) for k in ("weight", "bias")
+        )
+        if (
+            weight is not None
+            and bias is not None
+            and isinstance(head, Head)
+            and head.trailing
+            and not others
+        ):
+            self._loaded_head, self.fits_head = torch.cat([weight, bias[:, None]], 1).float(), True
+        return tensors
+
+    def head_inputs(self, batch: list[Any]) -> tuple[Tensor, Tensor, Tensor]:
+        assert self._loaded_head is not None
+        old, seen, none = self._loaded_head.to(self.device), list[Tensor](), len(self.classes)
+        features, targets = [], []
+        with self.get_submodule(*self.heads).register_forward_pre_hook(
+            lambda _, given: seen.append(given[0])
+        ):
+            for view in batch:  # alone, as padding would change what the net finds
+                seen.clear()
+                boxes, queries = self.decode(self.outputs_of([view]))[0][0], seen[0][0].float()
+                confidence = 1 - (queries @ old[:, :-1].T + old[:, -1]).float().softmax(1)[:, -1]
+                labels = query_labels(boxes, confidence, view.boxes, view.labels, none)
+                is_sure = (labels != none) | (confidence < _DOUBTFUL) | (not view.truth.unlabelled)
+                features.append(queries[is_sure])
+                targets.append(labels[is_sure])
+        places = [torch.full_like(each, place) for place, each in enumerate(targets)]
+        return torch.cat(features), torch.cat(targets), torch.cat(places)
+
+    def head_prior(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """A new class starts as what the loaded head took its objects for. A known one keeps its row."""
+        assert self._loaded_head is not None
+        old, found = self._loaded_head.to(features), targets < len(self.classes)
+        head: Any = self.get_submodule(*self.heads)
+        rows = torch.cat([head.weight, head.bias[:, None]], 1).float()
+        is_known = (rows[:, None] == old).all(2).any(1)
+        guessed = torch.cat(
+            [nearest_rows(old[:-1], features[found], targets[found], len(rows) - 1), old[-1:]]
+        )
+        rows = rows.where(is_known[:, None], guessed)
+        return rows[:, :-1], rows[:, -1]
 
     def call_net(self, inputs: Tensor, **more: Any) -> tuple[Any, Tensor]:
         """The net's answer, and each image's (width, height, width, height), of which boxes are shares."""
@@ -46,7 +104,14 @@ class QueryDetector(TransformersTask, Detector):
                 }
                 for each, frame in zip(more["targets"], frames, strict=True)
             ]
-        return super().call_net(inputs, **arguments), frames
+        with ExitStack() as hooks:
+            if "unlabelled" in more.get("targets", [{}])[0]:
+                unlabelled = torch.stack([each["unlabelled"] for each in more["targets"]])[:, None]
+                for head in {self.get_submodule(name) for name in self.heads}:
+                    if isinstance(head, nn.Linear):  # the library takes the loss inside this call
+                        spare = functools.partial(_spared, unlabelled)
+                        hooks.enter_context(head.register_forward_hook(spare))
+            return super().call_net(inputs, **arguments), frames
 
     @property
     def _heeds_mask(self) -> bool:
@@ -107,3 +172,7 @@ class QueryDetector(TransformersTask, Detector):
         if len(classes) == _COCO_CLASSES and _COCO_SPELLING.keys() <= set(classes):
             classes = [_COCO_SPELLING.get(name, name) for name in classes]
         return {"classes": classes}
+
+
+def _spared(unlabelled: Tensor, head: nn.Module, inputs: Any, logits: Tensor) -> Tensor:
+    return without_unlabelled(logits, unlabelled, background=-1)

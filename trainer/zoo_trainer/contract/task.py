@@ -88,6 +88,8 @@ class Task(nn.Module):
     heads: Mapping[str, str | Head] = {}
     # False where the head's output is not the logits, so that fitting it alone would be wrong.
     fits_head: bool = True
+    # Of several heads, the one that the head fit sets.
+    fitted_head: str = ""
     # The attribute that holds the net which foreign files and globs mean, if it is not the task itself.
     network: str = ""
     # The convolution that reads the input. Loading adapts it to another number of channels.
@@ -189,10 +191,22 @@ class Task(nn.Module):
         """For values that steer control flow, so that all ranks take the same branch."""
         return mean_over_ranks(value)
 
-    def head_inputs(self, batch: Any) -> tuple[Tensor, Tensor]:
-        """(features, targets) for the head fit, if the task's one head is a linear layer.
+    def head_inputs(self, batch: Any) -> tuple[Tensor, ...]:
+        """(features, targets) for the head fit, if the task's head is a linear layer.
 
-        Targets are class indexes (N,) or, with several labels per sample, zeros and ones (N, classes).
+        Targets are class indexes (N,), zeros and ones (N, classes), or real numbers (N,) for a single output.
+        Where a sample gives several rows, such as patches, a third tensor has each row's place in the batch.
+        """
+        raise NotImplementedError
+
+    def head_prior(self, features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor] | None:
+        """The weights and biases that the head fit starts from and keeps near, if not the loaded ones."""
+        return None
+
+    def head_outputs(self, logits: Tensor) -> Any:
+        """What `evaluate` gives for these outputs of the head, if each sample has one row of them.
+
+        The metrics get it with the batch (None, targets), to score the head fit's cross-validation.
         """
         raise NotImplementedError
 

@@ -1,5 +1,6 @@
 """Saving a run's state, with the weights files that are derived from it."""
 
+import copy
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from zoo_trainer.hardware import distributed
 from zoo_trainer.loop.state import RunState
 from zoo_trainer.optimizing.ema import model_part
 from zoo_trainer.optimizing.step_values import Diverged
+from zoo_trainer.scoring.class_statistics import KEY
 from zoo_trainer.storage.checkpoints import Checkpoints
 from zoo_trainer.storage.files import DamagedFile, is_ours, read_metadata, save_tensors
 from zoo_trainer.storage.run_folder import RunFolder
@@ -84,7 +86,20 @@ class Saver:
     def _write_model(self, snapshot: Mapping[str, Any]) -> None:
         kind = self._state.kept[1]
         weights = self._for_file(model_part(self._state.task, snapshot[kind]))
-        save_tensors(self._folder.model, weights, self._label(snapshot["step"], kind))
+        statistics = {KEY: snapshot[KEY]} if KEY in snapshot else {}
+        save_tensors(self._folder.model, weights, self._label(snapshot["step"], kind) | statistics)
+
+    def add_statistics(self, measure: Callable[[], dict[str, Any]]) -> None:
+        """To a finished run's model file. `measure` sees the task with the weights that it holds."""
+        if KEY in read_metadata(self._folder.model):
+            return
+        task, (step, kind) = self._state.task, self.kept
+        saved, live = self._checkpoints.read(step, torch.device("cpu")), copy.deepcopy(task.state_dict())
+        try:
+            task.load_state_dict(saved[kind], strict=False)
+            self._write_model({**saved, KEY: measure()})
+        finally:
+            task.load_state_dict(live)
 
     def _write_last(self, snapshot: Mapping[str, Any]) -> None:
         save_tensors(

@@ -43,6 +43,7 @@ class RunState:
         self.seconds = 0.0
         self.loads: list[Any] = []
         self.head_fitted = False
+        self.class_statistics: dict[str, Any] | None = None  # of the head fit's features
         self.validation_owed = False  # this step's was put off, to save first
         self.bad_train = BadSamples("training", train_size, task.options.max_bad_share)
         self.bad_val = BadSamples("validation", val_size, task.options.max_bad_share)
@@ -86,6 +87,9 @@ class RunState:
             "seconds": self.seconds,
             "loads": self.loads,
             "head_fitted": self.head_fitted,
+            **(
+                {"class_statistics": self.class_statistics} if self.class_statistics and not self.step else {}
+            ),
             "validation_owed": self.validation_owed,
             "bad_samples": {"train": self.bad_train.causes, "val": self.bad_val.causes},
             "unlogged": self.unlogged.sums,

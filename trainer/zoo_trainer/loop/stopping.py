@@ -1,5 +1,6 @@
 """Requests to stop or to save, which reach one rank and which all must follow at the same step."""
 
+import math
 import time
 from contextlib import AbstractContextManager
 
@@ -11,8 +12,9 @@ from zoo_trainer.storage.run_folder import RunFolder
 
 
 class Stopping:
-    def __init__(self, trackers: TrackerGroup, save_minutes: float) -> None:
+    def __init__(self, trackers: TrackerGroup, save_minutes: float, deadline: float) -> None:
         self._trackers, self._save_minutes = trackers, save_minutes
+        self._deadline = deadline
         self._signal = 0
         self._saved_at = time.monotonic()
 
@@ -25,6 +27,10 @@ class Stopping:
 
     def note_save(self) -> None:
         self._saved_at = time.monotonic()
+
+    def is_late(self) -> bool:
+        """By rank 0's clock."""
+        return self._deadline < math.inf and distributed.gather(time.time() > self._deadline)[0]
 
     def agree(self) -> tuple[int, bool]:
         """The signal that any rank has had, and whether rank 0's clock calls for a save."""

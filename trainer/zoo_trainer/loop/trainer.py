@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import logging
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -29,7 +30,14 @@ from zoo_trainer.loop.stopping import Stopping, interruption
 from zoo_trainer.optimizing.engine import ExtraTerms
 from zoo_trainer.optimizing.freezing import Freezing
 from zoo_trainer.scoring.evaluation import make_samples, score
-from zoo_trainer.scoring.head_fit import can_fit_head, fit_head
+from zoo_trainer.scoring.head_fit import (
+    Fitted,
+    Start,
+    can_fit_head,
+    fit_head,
+    has_class_statistics,
+    measure_classes,
+)
 from zoo_trainer.speed import kernels
 from zoo_trainer.speed.recomputing import blocks_to_recompute, recomputed
 from zoo_trainer.storage.run_folder import RunFolder
@@ -56,11 +64,13 @@ class Trainer:
         scores_start: bool = False,
         extra_terms: ExtraTerms | None = None,
         for_file: ForFile = dict,
+        kept_classes: Mapping[str, Any] | None = None,
     ) -> None:
         """Checks all that it can, and writes nothing yet.
 
         `loads` tell what was loaded into the task. With `scores_start` those weights compete with the
-        trained ones. `for_file` turns the task's tensors into those of its weights files.
+        trained ones. `for_file` turns the task's tensors into those of its weights files. `kept_classes`
+        are the statistics of classes that the data lacks.
         """
         self.task, self.options, self.placement = task, task.options, placement
         self._prepare_task()
@@ -77,8 +87,9 @@ class Trainer:
         self.state.loads = [report.as_json() for report in loads]
         self.state.stages.advance(0)
         self._rewire()
-        self._stepper = Stepper(self.state, self.sampler)
-        self._carried_rows = {head: rows for report in loads for head, rows in report.carried_rows.items()}
+        self.stepper = Stepper(self.state, self.sampler)
+        carried = {head: rows for report in loads for head, rows in report.carried_rows.items()}
+        self._start, self._is_late = Start(carried, kept_classes), False
         self._scores_start, self._for_file = scores_start, for_file
         self._blocks = blocks_to_recompute(task)
         if (plateau := self.state.scoreboard.plateau) and not (self.scored and plateau.metric):
@@ -87,10 +98,17 @@ class Trainer:
             require_a_loss(task)
 
     def run(
-        self, folder: RunFolder, metadata: Mapping[str, Any], trackers: Sequence[Tracker]
+        self,
+        folder: RunFolder,
+        metadata: Mapping[str, Any],
+        trackers: Sequence[Tracker],
+        deadline: float = math.inf,
     ) -> dict[str, Any]:
-        """Train in a folder that the caller has locked, from its checkpoint if it has one."""
-        state, self._folder = self.state, folder
+        """Train in a folder that the caller has locked, from its checkpoint if it has one.
+
+        After `deadline`, a `time.time()`, it only validates and saves.
+        """
+        state, self._folder, self._deadline = self.state, folder, deadline
         self._trackers = TrackerGroup(trackers if distributed.rank() == 0 else ())
         self._saver = Saver(state, folder, metadata, self._for_file)
         resumed = self._saver.resume()
@@ -98,8 +116,8 @@ class Trainer:
         if resumed:
             verb = "is already finished, at" if self._is_over() else "resumes from"
             log.info(f"The run {verb} step {state.step:,}.")
-        self._log = StepLog(state, self._stepper, folder, self._trackers, self._is_validated)
-        self._stopping = Stopping(self._trackers, self.options.save_minutes)
+        self._log = StepLog(state, self.stepper, folder, self._trackers, self._is_validated)
+        self._stopping = Stopping(self._trackers, self.options.save_minutes, deadline)
         self._outcome = Outcome(state, self._saver, folder, metadata, self._trackers)
         model, options = metadata["model"], metadata["options"]
         info = RunInfo(state.id, folder.path, model, options, state.step, self.timeline.total_steps)
@@ -110,6 +128,8 @@ class Trainer:
             with self._stopping.on_signals():
                 self._outcome.write_summary()
                 self._train()
+            if has_class_statistics(self.task, self.plain_train):
+                distributed.on_rank_zero(self._add_statistics)
         except BaseException as error:
             if (told := self._outcome.fail(error, resumed)) is not error:
                 raise told from error
@@ -122,9 +142,9 @@ class Trainer:
             self._close_step()
         if self._is_over():
             return
-        self.freezing.enter_training_mode()
-        tuned = kernels.tuned(self.task, self.placement)
-        with self._stream() as stream, tuned, recomputed(self._blocks), self._profile() as timed:
+        if not self.scored:
+            state.scoreboard.latest = None  # a cross-validation says nothing of later weights
+        with self.stepping(self.timeline, self.options.seed) as stream, self._profile() as timed:
             while not self._is_over():
                 if state.stages.advance(state.step):
                     log.info(f"Step {state.step:,} begins the stage '{self.task.progress.stage}'.")
@@ -132,7 +152,12 @@ class Trainer:
                     self.freezing.enter_training_mode()
                 self._log.announce_step()
                 with timed(state.step):
-                    self._log.add_step(self._stepper.launch(stream))
+                    self._log.add_step(self.stepper.launch(stream))
+                self._is_late = state.step < self.timeline.total_steps and self._stopping.is_late()
+                if self._is_late:
+                    log.info(
+                        f"The time is up at step {state.step:,}. For the rest: {self._folder.resume_command}"
+                    )
                 state.validation_owed = self._is_validated(state.step)
                 if state.validation_owed:
                     self._log.catch_up()
@@ -176,6 +201,7 @@ class Trainer:
         pointless = self.state.head_fitted and (self.options.head_only or not self.scored)
         return not self.state.validation_owed and (
             self.state.step >= self.timeline.total_steps
+            or self._is_late
             or self.state.scoreboard.out_of_patience
             or (pointless and self.options.patience > 0)
         )
@@ -183,7 +209,7 @@ class Trainer:
     def _is_validated(self, step: int) -> bool:
         timeline = self.timeline
         return self.scored is not None and (
-            step == timeline.total_steps or timeline.is_due(timeline.val_every, step)
+            step == timeline.total_steps or timeline.is_due(timeline.val_every, step) or self._is_late
         )
 
     def _validate(self) -> None:
@@ -237,9 +263,23 @@ class Trainer:
         distributed.on_rank_zero(lambda: self._folder.trim_rows(-1))
         if self.options.head_fit and can_fit_head(self.task):
             self.task.eval()
-            self.state.bad_train.add(distributed.on_rank_zero(self._fit_head))
+            fitted = distributed.on_rank_zero(self._fit_head)
+            self.state.bad_train.add(fitted.unreadable)
             distributed.broadcast(self.task.state_dict().values())
-            self.state.head_fitted = True
+            self.state.head_fitted, self.state.class_statistics = True, fitted.statistics
+            if fitted.scores:
+                self.state.scoreboard.record(0, {"live": fitted.scores}, competing=False)
+                self._log.add_row("val", 0, fitted.scores.metrics)
+            if (
+                not self.scored
+                and self._is_over()
+                and self.timeline.total_steps
+                and not self.options.head_only
+            ):
+                log.info(
+                    "Only the head is fitted: with no validation data, nothing could show that training the "
+                    "rest helps. To train it anyway, give --epochs."
+                )
         elif self.options.head_fit:
             log.info("This model has no linear head to fit on its own, so it goes straight to training.")
         if self.state.average:
@@ -250,10 +290,15 @@ class Trainer:
             self._show_samples()
         self._save()
 
-    def _fit_head(self) -> dict[str, str]:
-        unreadable: dict[str, str] = {}
-        fit_head(self.task, self.plain_train, self.placement, self._carried_rows, unreadable)
-        return unreadable
+    def _fit_head(self) -> Fitted:
+        scored = self.scored is None
+        return fit_head(self.task, self.plain_train, self.placement, self._start, scored, self._deadline)
+
+    def _add_statistics(self) -> None:
+        try:
+            self._saver.add_statistics(lambda: measure_classes(self.task, self.plain_train, self.placement))
+        except Exception as error:  # the model is whole without them
+            log.debug(f"The model file gets no statistics for keep_classes: {error}")
 
     def _rewire(self) -> None:
         self.freezing.freeze()
@@ -262,16 +307,21 @@ class Trainer:
             self.state.scoreboard.stop_competing()
 
     @contextmanager
-    def _stream(self) -> Iterator[Iterator[LoadedBatch]]:
+    def stepping(self, timeline: Timeline, seed: int) -> Iterator[Iterator[LoadedBatch]]:
+        """The batches from the present step on, with the task ready to train on them."""
+        self.freezing.enter_training_mode()
         parts, rank = self.options.accumulate, distributed.rank()
         mine, everyones = range(rank * parts, (rank + 1) * parts), parts * distributed.world_size()
-        requests = training_requests(
-            self.sampler, self.timeline, self.options.seed, self.state.step, mine, everyones
-        )
+        requests = training_requests(self.sampler, timeline, seed, self.state.step, mine, everyones)
         bad, singles = self.state.bad_train, self.options.log_sample_losses
         stream = read_for_training(self.train, requests, self.task.collate, self.placement, bad, singles)
         tunes = self.options.autotune and self.placement.device.type == "cuda"
-        with closing(stream), closing(kernels.autotuned(stream) if tunes else stream) as batches:
+        with (
+            closing(stream),
+            closing(kernels.autotuned(stream) if tunes else stream) as batches,
+            kernels.tuned(self.task, self.placement),
+            recomputed(self._blocks),
+        ):
             yield batches
 
     def _profile(self) -> AbstractContextManager[Timed]:

@@ -1,77 +1,151 @@
 """Fitting a linear head on features that are computed once. It is initialisation, not a second loop."""
 
 import logging
-import time
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo_trainer.batching.batches import Prepared, read_in_order
+from zoo_trainer.batching.batches import Prepared
 from zoo_trainer.contract.task import Task, overrides
-from zoo_trainer.errors import ZooError, listing
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.seeding import derive_seed
-from zoo_trainer.layers import evaluating
-from zoo_trainer.scoring import linear_fit
-from zoo_trainer.scoring.evaluation import folded_for
+from zoo_trainer.options import common_value
+from zoo_trainer.scoring import class_statistics, linear_fit
+from zoo_trainer.scoring.evaluation import Scores
+from zoo_trainer.scoring.head_rows import Rows, read_rows
 
 log = logging.getLogger("zoo")
 
 _FEATURES_SHARE = 0.75  # of the memory; the rest is for logits
 _BYTES_PER_LOGIT = 24  # with its copies in the loss and in the gradient
-_SECONDS_BETWEEN_NEWS = 15
+SAMPLES_A_CLASS = 32  # for the statistics of a net that has trained on
+CROSS_VALIDATED = (
+    "Cross-validation of the head fit: each training sample is scored by a head that was fitted without it."
+)
+
+
+@dataclass
+class Start:
+    """What the loaded weights bring to the fit."""
+
+    carried_rows: Mapping[str, Sequence[int]] = field(default_factory=dict)  # by head
+    statistics: Mapping[str, Any] | None = None  # of the classes to keep
+
+
+@dataclass
+class Fitted:
+    unreadable: dict[str, str]
+    scores: Scores | None  # of the cross-validation
+    statistics: dict[str, Any] | None
+
+
+def head_name(task: Task) -> str:
+    return task.fitted_head or (next(iter(task.heads)) if len(task.heads) == 1 else "")
 
 
 def can_fit_head(task: Task) -> bool:
-    if len(task.heads) != 1 or not task.fits_head or not overrides(task, "head_inputs"):
+    if not head_name(task) or not task.fits_head or not overrides(task, "head_inputs"):
         return False
-    head = dict(task.named_modules()).get(next(iter(task.heads)))
+    head = dict(task.named_modules()).get(head_name(task))
     pointwise = isinstance(head, nn.Conv2d) and head.kernel_size == (1, 1) and head.groups == 1
     return pointwise or isinstance(head, nn.Linear)
 
 
+def has_class_statistics(task: Task, data: Prepared) -> bool:
+    """Whether each sample is one row of features, and of one class."""
+    if not (can_fit_head(task) and overrides(task, "head_outputs") and data.labels is not None):
+        return False
+    weight = task.get_parameter(f"{head_name(task)}.weight")
+    return (
+        len(weight) == len(task.facts.get("classes", ())) and weight.numel() <= class_statistics.MOST_VALUES
+    )
+
+
+@torch.no_grad()
+def measure_classes(task: Task, data: Prepared, placement: Placement) -> dict[str, Any]:
+    """The statistics of the task's present features, on a few samples of each class."""
+    classes = task.facts["classes"]
+    chosen = choose_samples(len(data), data.labels, SAMPLES_A_CLASS * len(classes), task.options.seed)
+    rows = read_rows(task, data, chosen, placement, {})
+    return class_statistics.describe(rows.features, rows.targets, classes)
+
+
 @torch.no_grad()
 def fit_head(
-    task: Task,
-    data: Prepared,
-    placement: Placement,
-    carried_rows: Mapping[str, Sequence[int]],
-    bad: dict[str, str] | None = None,
-) -> None:
+    task: Task, data: Prepared, placement: Placement, start: Start, scored: bool, deadline: float = math.inf
+) -> Fitted:
     """Set the head's weights. The rows that a load carried over by name move only as far as the data demands.
 
-    Unreadable samples are left out, and put in `bad`.
+    With `scored`, the fit is cross-validated if the task can say how. At `deadline` it reads no more samples.
     """
-    (name,) = task.heads
-    head, options = task.get_submodule(name), task.options
-    weight = head.get_parameter("weight")
-    bias = getattr(head, "bias", None)
+    name, options, unreadable = head_name(task), task.options, dict[str, str]()
+    head = task.get_submodule(name)
+    weight, bias = head.get_parameter("weight"), getattr(head, "bias", None)
     classes, width = weight.shape[:2]
-    budget = options.head_fit_mb * 2**20
-    labels = data.labels
-    bytes_per_sample = 4 * width + (classes if labels is None else 8)
-    capacity = max(int(budget * _FEATURES_SHARE / bytes_per_sample), 2)
-    chosen = choose_samples(len(data), labels, capacity, derive_seed(options.seed, "head fit"))
+    budget, labels = options.head_fit_mb * 2**20, data.labels
+    capacity = max(int(budget * _FEATURES_SHARE / (4 * width + (classes if labels is None else 8))), 2)
+    most = min(capacity, common_value(options, "head_fit_samples") or capacity)
+    chosen = choose_samples(len(data), labels, most, derive_seed(options.seed, "head fit"))
     log.info("Fitting the head on %s of %s training samples.", f"{len(chosen):,}", f"{len(data):,}")
-    with evaluating(task):
-        features, targets = _read_features(task, data, chosen, placement, {} if bad is None else bad)
+    rows = read_rows(task, data, chosen, placement, unreadable, capacity, deadline)
+    features, targets, groups = rows.features, rows.targets, rows.owners
+    if classes == 1 and targets.ndim == 1 and targets.is_floating_point():
+        targets = targets.float()[:, None]
+    else:
+        targets = targets.long() if targets.ndim == 1 else targets > 0.5
+    is_a_part = len(groups) == len(groups.unique()) and labels is not None and len(chosen) < len(data)
+    scored = scored and overrides(task, "head_outputs") and not start.statistics
+    if scored and data.split.groups:  # copies of one photo must not score each other
+        numbers: dict[Any, int] = {}
+        groups = torch.tensor([numbers.setdefault(group, len(numbers)) for group in data.split.groups()])[
+            groups
+        ]
+    if start.statistics:
+        drawn = class_statistics.draw(start.statistics, task.facts["classes"], width, options.seed)
+        features, targets = (
+            torch.cat([own, more.to(own)]) for own, more in zip((features, targets), drawn, strict=True)
+        )
+        groups, is_a_part = torch.arange(len(targets)), False
+    statistics = None
+    if has_class_statistics(task, data):
+        statistics = class_statistics.describe(features, targets, task.facts["classes"])
 
-    fitted_weight, fitted_bias = fit_rows(
+    prior = task.head_prior(features, targets)
+    first_weight, first_bias = prior or (weight, bias)
+    fit = fit_rows(
         features,
         targets,
-        weight.flatten(1).float(),
-        None if bias is None else bias.float(),
-        carried=carried_rows.get(name, ()),
-        class_sizes=None if labels is None else torch.from_numpy(np.bincount(labels, minlength=classes)),
+        first_weight.flatten(1).float(),
+        None if bias is None or first_bias is None else first_bias.float(),
+        carried=range(classes) if prior else start.carried_rows.get(name, ()),
+        class_sizes=torch.from_numpy(np.bincount(labels, minlength=classes))
+        if is_a_part and labels is not None
+        else None,
         balance=options.balance,
         logits_at_once=int(budget * (1 - _FEATURES_SHARE) / _BYTES_PER_LOGIT),
         seed=options.seed,
+        groups=groups,
+        scored=scored,
     )
-    weight.copy_(fitted_weight.view(weight.shape))
+    weight.copy_(fit.weight.view(weight.shape))
     if bias is not None:
-        bias.copy_(fitted_bias)
+        bias.copy_(fit.bias)
+    return Fitted(unreadable, _scores(task, data, rows, fit) if len(fit.held_out) else None, statistics)
+
+
+def _scores(task: Task, data: Prepared, rows: Rows, fit: linear_fit.Fit) -> Scores:
+    names = [data.split.name_of(index) for index in rows.owners[fit.held_out.cpu()].tolist()]
+    scores = Scores(len(names), protocols=[CROSS_VALIDATED])
+    for metric in task.metrics():
+        metric.update(task.head_outputs(fit.logits), (None, rows.targets[fit.held_out]), names)
+        scores.metrics |= {name: float(value) for name, value in metric.compute().items()}
+        scores.details |= metric.details()
+    return scores
 
 
 def choose_samples(count: int, labels: np.ndarray | None, capacity: int, seed: int) -> np.ndarray:
@@ -97,7 +171,9 @@ def fit_rows(
     balance: float = 1.0,
     logits_at_once: int = 2**22,
     seed: int = 0,
-) -> tuple[Tensor, Tensor]:
+    groups: Tensor | None = None,
+    scored: bool = False,
+) -> linear_fit.Fit:
     """New weights (classes, width) and biases for `features`, which are overwritten to save memory.
 
     `class_sizes` counts the whole data, of which these samples may be a part.
@@ -118,15 +194,17 @@ def fit_rows(
         offset = _class_offsets(counts, counts if class_sizes is None else class_sizes, balance, known)
         if known.any():  # softmax sees only differences, so a new class starts level with the others
             prior[~known] = prior[known].mean(0)
+    elif targets.is_floating_point():
+        counts, offset = torch.ones_like(known), features.new_zeros(classes)
     else:
         counts, offset = targets.sum(0), features.new_zeros(classes)
         prior[~known, -1] = ((counts + 0.5) / (len(targets) + 1)).logit()[~known] * (bias is not None)
     free = (counts > 0) | ~known  # the data has nothing to teach about a known class that it lacks
     problem = linear_fit.Problem(
-        features, targets, offset, prior[:, :-1], prior[:, -1], free, logits_at_once, bias is not None
+        features, targets, offset, prior[:, :-1], prior[:, -1], free, logits_at_once, bias is not None, groups
     )
-    rows, shifts = linear_fit.fit(problem, torch.Generator().manual_seed(derive_seed(seed, "folds")))
-    return rows / length, shifts - (rows / length) @ centre
+    fit = linear_fit.fit(problem, torch.Generator().manual_seed(derive_seed(seed, "folds")), scored)
+    return fit._replace(weight=fit.weight / length, bias=fit.bias - (fit.weight / length) @ centre)
 
 
 def _class_offsets(counts: Tensor, sizes: Tensor, balance: float, known: Tensor) -> Tensor:
@@ -139,32 +217,3 @@ def _class_offsets(counts: Tensor, sizes: Tensor, balance: float, known: Tensor)
     offsets = counts.clamp(min=0.5).log() - (1 - balance) * sizes.clamp(min=0.5).log()
     offsets -= offsets.max()
     return offsets.masked_fill((counts == 0) & ~known, 0)  # a class that nobody has seen earns no favour
-
-
-def _read_features(
-    task: Task, data: Prepared, chosen: np.ndarray, placement: Placement, bad: dict[str, str]
-) -> tuple[Tensor, Tensor]:
-    options = task.options
-    batch_size = options.eval_batch_size or max(
-        options.batch_size // (options.accumulate * options.devices), 1
-    )
-    features, targets, done, last_news = torch.empty(0), [], 0, time.monotonic()
-    folded = folded_for(task, task.head_inputs, data, placement, batch_size)
-    for batch, indexes in read_in_order(data, chosen, batch_size, task.collate, placement, options.seed, bad):
-        with placement.autocast(), folded:
-            found, wanted = task.head_inputs(batch)
-        if not done:
-            features = found.new_empty(len(chosen), found.shape[1], dtype=torch.float32)
-        features[done : done + len(indexes)] = found
-        targets.append(wanted.long() if wanted.ndim == 1 else wanted > 0.5)
-        done += len(indexes)
-        if time.monotonic() - last_news > _SECONDS_BETWEEN_NEWS:
-            log.info("Features of %s of %s samples are done.", f"{done:,}", f"{len(chosen):,}")
-            last_news = time.monotonic()
-    if not done:
-        raise ZooError(f"No training sample could be read. {listing(bad.values(), 1)}")
-    if not features[:done].sum().isfinite():
-        raise ZooError(
-            "The net gives features that are not finite. Check its weights, or --set precision=fp32."
-        )
-    return features[:done], torch.cat(targets)

@@ -1,4 +1,4 @@
-"""Regularised logistic regression, whose strength is chosen on held-out samples.
+"""Regularised logistic or linear regression, whose strength is chosen on held-out samples.
 
 Shapes: N samples, D features, K classes, and P fits that are solved side by side, one for each fold.
 """
@@ -6,6 +6,7 @@ Shapes: N samples, D features, K classes, and P fits that are solved side by sid
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,6 +18,7 @@ _USUAL_VARIANCE = 16.0  # where there are too few samples to hold any out
 _BIAS_VARIANCE = 100.0
 _FOLDS = 4
 _ENOUGH_HELD_OUT = 500  # samples; with so many in one fold, the others would add nothing but time
+_ENOUGH_GROUPS = 10
 _SEARCH_ITERATIONS, _FINAL_ITERATIONS = 30, 100
 _LARGE_HEAD = 2_000_000  # weights; L-BFGS keeps two copies of them for each step of its history
 
@@ -24,13 +26,14 @@ _LARGE_HEAD = 2_000_000  # weights; L-BFGS keeps two copies of them for each ste
 @dataclass
 class Problem:
     features: Tensor  # (N, D), centred, of unit mean square length
-    targets: Tensor  # class indexes (N,), or booleans (N, K)
+    targets: Tensor  # class indexes (N,), booleans (N, K), or real numbers (N, 1)
     offset: Tensor  # (K,), added to the logits during the fit alone
     weight: Tensor  # (K, D), the mean of the prior
     bias: Tensor  # (K,), likewise
     free: Tensor  # (K,), false for classes whose rows must stay as they are
     logits_at_once: int
     has_bias: bool
+    groups: Tensor | None = None  # (N,); the rows of a group are held out together
 
     def losses(self, weight: Tensor, bias: Tensor, taken: Tensor) -> Iterator[Tensor]:
         """The summed loss of the samples `taken` (N, P), in pieces, for changes (P, K, D) and (P, K)."""
@@ -43,6 +46,8 @@ class Problem:
             )
             if targets.ndim == 1:
                 each = -logits.log_softmax(2).take_along_dim(targets[:, None, None], dim=2).squeeze(2)
+            elif targets.is_floating_point():
+                each = (logits - targets[:, None]).square().sum(2) / 2
             else:
                 each = (F.softplus(logits) - logits * targets[:, None]).sum(2)
             yield (each * counted).sum()
@@ -51,8 +56,14 @@ class Problem:
         return self.weight + weight * self.free[:, None], self.bias + bias * self.free * self.has_bias
 
 
-def fit(problem: Problem, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """The weights (K, D) and biases (K,)."""
+class Fit(NamedTuple):
+    weight: Tensor  # (K, D)
+    bias: Tensor  # (K,)
+    held_out: Tensor  # the indexes of the samples that some fold left out
+    logits: Tensor  # (those, K), each from the fit that had not seen it; only if they were asked for
+
+
+def fit(problem: Problem, generator: torch.Generator, scored: bool = False) -> Fit:
     held_out = _folds(problem, generator)
     weight = problem.weight.new_zeros(held_out.shape[1], *problem.weight.shape)
     bias = weight.new_zeros(weight.shape[:2])
@@ -64,22 +75,35 @@ def fit(problem: Problem, generator: torch.Generator) -> tuple[Tensor, Tensor]:
             break
         best = (loss, variance, weight, bias)
     _, variance, weight, bias = best
+    samples, folds = (held_out & scored).nonzero().unbind(1)
+    logits = problem.weight.new_zeros(len(samples), len(problem.weight))
+    for fold, layer in enumerate(zip(*problem.changed(weight, bias), strict=True)):
+        logits[folds == fold] = F.linear(problem.features[samples[folds == fold]], *layer)
     everyone = held_out.new_ones(len(held_out), 1)
     start = weight.mean(0, keepdim=True), bias.mean(0, keepdim=True)
     weight, bias = _solve(problem, everyone, variance, *start, _FINAL_ITERATIONS)
-    return problem.changed(weight[0], bias[0])
+    return Fit(*problem.changed(weight[0], bias[0]), samples, logits)
 
 
 def _folds(problem: Problem, generator: torch.Generator) -> Tensor:
     """Whom each fit holds out (N, P), evenly by class. The only sample of a class is never held out."""
     targets = problem.targets.cpu()
     labels = targets if targets.ndim == 1 else targets.byte().argmax(1)
+    groups = torch.arange(len(labels)) if problem.groups is None else problem.groups.cpu()
+    groups = groups.unique(return_inverse=True)[1]
+    labels = labels.new_zeros(int(groups.max()) + 1).scatter_reduce(
+        0, groups, labels, "amin", include_self=False
+    )
     order = torch.randperm(len(labels), generator=generator)
     order = order[labels[order].argsort(stable=True)]
     fold = torch.empty_like(order)
     fold[order] = torch.arange(len(order)) % _FOLDS
     fold[labels.bincount()[labels] < 2] = -1
-    one_is_enough = (fold == 0).sum() >= _ENOUGH_HELD_OUT or problem.weight.numel() > _LARGE_HEAD
+    enough_groups = (fold == 0).sum() >= _ENOUGH_GROUPS
+    fold = fold[groups]
+    one_is_enough = (
+        enough_groups and (fold == 0).sum() >= _ENOUGH_HELD_OUT
+    ) or problem.weight.numel() > _LARGE_HEAD
     return (fold[:, None] == torch.arange(1 if one_is_enough else _FOLDS)).to(problem.features.device)
 
 

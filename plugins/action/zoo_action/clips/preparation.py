@@ -69,13 +69,15 @@ class Preparation:
     def _clips(self, reader: Reader, chosen: list[list[int]]) -> Tensor:
         options, indexes = self.options, sorted({index for clip in chosen for index in clip})
         zoom = sampling.JITTER if self.training and options.crop_style == "jitter" else 1
-        side = round(options.short_side * zoom)
+        side = options.image_size if options.stretch else round(options.short_side * zoom)
         if "flow" in options.input:
             pictures = self._flows(reader, indexes, side)
         else:
             pictures = reader.frames(indexes, side, self.training)
         height, width = pictures[indexes[0]].shape[:2]
-        if self.training:
+        if options.stretch:
+            boxes = [(0, 0, width, height)]
+        elif self.training:
             boxes = [sampling.training_box(width, height, options)]
         else:
             boxes = sampling.testing_boxes(width, height, options)
@@ -85,8 +87,8 @@ class Preparation:
             for left, top, across, down in boxes
         ]
         clips = torch.from_numpy(np.array(views))
-        if self.training:
-            clips = self._augmented(clips[0])[None]
+        if self.training or options.stretch:
+            clips = torch.stack([self._scaled(clip) for clip in clips])
         if options.input == "flow+magnitude":
             clips = torch.cat([clips, clips.norm(dim=-1, keepdim=True)], -1)
         # Colours go first, where the filters of image weights expect them.
@@ -104,11 +106,11 @@ class Preparation:
             pictures[index] = np.dstack(planes).astype(np.float32)
         return pictures
 
-    def _augmented(self, clip: Tensor) -> Tensor:
+    def _scaled(self, clip: Tensor) -> Tensor:
         """Scaled to `image_size` and perhaps mirrored. Flow is scaled and mirrored with its picture."""
         size, (height, width) = self.options.image_size, clip.shape[1:3]
         clip = F.interpolate(clip.permute(0, 3, 1, 2), (size, size), mode="bilinear", antialias=True)
-        mirrored = self.options.flip and random.random() < 0.5
+        mirrored = self.training and self.options.flip and random.random() < 0.5
         clip = (clip.flip(3) if mirrored else clip).permute(0, 2, 3, 1)
         if "flow" in self.options.input:
             clip[..., :2] *= torch.tensor([(-size if mirrored else size) / width, size / height])

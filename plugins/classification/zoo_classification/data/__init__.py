@@ -1,7 +1,8 @@
 """Data sources of the kind "labelled-images".
 
 A raw sample is (image, label). The image is anything that `zoo.images.read_image` takes, not yet decoded. The
-label is a class index, a list of them where `facts["multi_label"]`, or None in prediction.
+label is a class index, a list of them where `facts["multi_label"]`, a number where `facts["regression"]`, or
+None in prediction.
 """
 
 from zoo import Data

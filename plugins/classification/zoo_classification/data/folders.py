@@ -35,6 +35,8 @@ class ImageFolders(LabelledImageSource):
             self.folder /= wrapper
             names = [name.partition("/")[2] for name in names]
         tops = _by_top_folder(names)
+        if not tops and self.options.keep_classes:
+            return {"train": self._labelled(names, Labels.single(self.folder.name for _ in names))}
         if not tops:
             return {"val": self._flat_val(self.folder, names)}
         for name in names:

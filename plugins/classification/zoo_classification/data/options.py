@@ -1,12 +1,16 @@
 """The options of the data sources."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from zoo import DataOptions, about
 
 
 class LabelOptions(DataOptions, frozen=True):
     class_names: Annotated[str, about("A file that names numbered labels, one name a line.")] = ""
+    labels: Annotated[
+        Literal["auto", "classes", "numbers"],
+        about("Numbers are learnt by regression; auto takes a table's or a list's decimals for such."),
+    ] = "auto"
     top_k: Annotated[int, about("How many of the likeliest classes a prediction lists.", ge=1)] = 5
     threshold: Annotated[
         float, about("The score from which a multi-label class is predicted.", ge=0, le=1)
@@ -15,6 +19,7 @@ class LabelOptions(DataOptions, frozen=True):
 
 class FolderOptions(LabelOptions, frozen=True):
     val_labels: Annotated[str, about("The label file of a validation folder with no class folders.")] = ""
+    keep_classes: bool = False  # the model's; with it, a folder of images alone is one class
 
 
 class ListOptions(LabelOptions, frozen=True):

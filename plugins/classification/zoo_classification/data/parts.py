@@ -60,17 +60,17 @@ class LabelledImages:
     """The raw samples, held in a few buffers that loader processes share."""
 
     images: Samples
-    classes: np.ndarray
+    classes: np.ndarray  # or, in regression, numbers
     starts: np.ndarray | None
 
     def __len__(self) -> int:
         return len(self.images)
 
-    def __getitem__(self, index: int) -> tuple[Any, int | list[int]]:
+    def __getitem__(self, index: int) -> tuple[Any, float | list[int]]:
         index = range(len(self))[index]
         return self.images[index], self.label(index)
 
-    def label(self, index: int) -> int | list[int]:
+    def label(self, index: int) -> float | list[int]:
         if self.starts is None:
-            return int(self.classes[index])
+            return self.classes[index].item()
         return sorted(set(self.classes[self.starts[index] : self.starts[index + 1]].tolist()))

@@ -17,12 +17,14 @@ from zoo.images import SUFFIXES
 from zoo.labels import choose_separator, split_cell
 from zoo_classification.data.layout import SPLITS, holds_images, option_path
 from zoo_classification.data.locating import ListedImages, folder_split
+from zoo_classification.data.numbers import are_real, value_of
 from zoo_classification.data.parts import Labels, Part
 from zoo_classification.data.source import LabelledImageSource
 
 logger = logging.getLogger("zoo")
 # These hold rows, beside the images.
 SIDE_FOLDERS = ("annotations", "labels", "lists", "meta", "metadata", "splits")
+_MANY_CLASSES = 20
 
 
 class Row(NamedTuple):
@@ -58,8 +60,8 @@ class RowSource(LabelledImageSource):
         self._note_unlisted(rows)
         self._note_spellings(rows)
         by_split = self._by_split(rows)
-        separator = self._separator(rows)
-        several = bool(separator) or self.options.merge_rows
+        separator = "" if self._holds_numbers(rows) else self._separator(rows)
+        several = bool(separator) or (self.options.merge_rows and not self.has_numbers)
         several |= any(isinstance(row.label, tuple) and len(row.label) > 1 for row in rows)
         parts = {split: self._part(found, separator, several) for split, found in by_split.items()}
         parts = {split: part for split, part in parts.items() if len(part.names)}
@@ -132,6 +134,23 @@ class RowSource(LabelledImageSource):
                 self.ignore("images that are in train too, which flatters the score", row.place)
         return splits
 
+    def _holds_numbers(self, rows: list[Row]) -> bool:
+        cells = {row.label for row in rows if isinstance(row.label, str) and row.label}
+        is_sparse = len(cells) > max(_MANY_CLASSES, len(rows) / 5)
+        may_be_lists = self.plural_labels and not any("." in cell for cell in cells)
+        if self.options.labels == "auto" and self.options.label_separator in ("auto", "none"):
+            self.has_numbers = not may_be_lists and are_real(cells)
+        if self.has_numbers:
+            for row in rows:
+                if row.label and (not isinstance(row.label, str) or value_of(row.label) is None):
+                    raise ZooError(
+                        f"{row.file}, line {row.line}: the labels are taken for real numbers, but "
+                        f"'{row.label}' is no plain number. Mend it, or use --set labels=classes."
+                    )
+        elif self.options.labels == "auto" and is_sparse and None not in map(value_of, cells):
+            logger.warning("Each number is taken for a class. For amounts, add --set labels=numbers.")
+        return self.has_numbers
+
     def _separator(self, rows: list[Row]) -> str:
         cells = {row.label for row in rows if isinstance(row.label, str) and row.label}
         separator = choose_separator(self.options.label_separator, cells, self.plural_labels)
@@ -154,7 +173,7 @@ class RowSource(LabelledImageSource):
                 labels[row.image] = own
             elif set(own) == set(labels[row.image]):
                 self.ignore("repeated rows, read once", row.place)
-            elif self.options.merge_rows:
+            elif self.options.merge_rows and several:
                 labels[row.image] += own
             else:
                 raise ZooError(

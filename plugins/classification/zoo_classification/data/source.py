@@ -19,6 +19,7 @@ from zoo_classification.data import examples
 from zoo_classification.data.class_names import find_class_names
 from zoo_classification.data.grouping import groups_of
 from zoo_classification.data.layout import SPLITS, option_path, unwrap
+from zoo_classification.data.numbers import value_of
 from zoo_classification.data.parts import LabelledImages, Part, in_order, is_number
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class LabelledImageSource(DataSource):
         super().__init__(path, options)
         self.left_out: list[tuple[str, str]] = []  # reasons and names, of what `index` saw and passed over
         self.files_read: set[Path] = set()  # label files, which are not counted as left out
+        self.has_numbers: bool = options.labels == "numbers"  # `index` may find that it has
 
     def index(self) -> dict[str, Part]:
         """Find the samples of each split, without opening an image."""
@@ -49,7 +51,8 @@ class LabelledImageSource(DataSource):
     def parts(self) -> dict[str, Part]:
         found = self.index()
         parts = {split: found[split] for split in SPLITS if split in found}
-        self._name_numbers(parts)
+        if not self.has_numbers:
+            self._name_numbers(parts)
         read = {file.as_posix().removeprefix(f"{self.folder.as_posix()}/") for file in self.files_read}
         for reason, name in self.left_out:
             if name not in read:
@@ -65,13 +68,19 @@ class LabelledImageSource(DataSource):
         return in_order({label for part in parts for label in part.labels.vocabulary})
 
     def facts(self) -> "Facts":
+        side = _usual_side(next(iter(self.parts.values())))
+        if self.has_numbers:
+            logger.info("The labels are real numbers, so this is regression. If not: --set labels=classes")
+            return {"regression": True, "image_side": side}
         return {
             "classes": self.classes,
             "multi_label": any(part.labels.starts is not None for part in self.parts.values()),
-            "image_side": _usual_side(next(iter(self.parts.values()))),
+            "image_side": side,
         }
 
     def splits(self, facts: "Facts") -> dict[str, Split]:
+        if facts.get("regression"):
+            return {name: self._valued_split(part) for name, part in self.parts.items()}
         numbers = self._numbering(facts)
         if len(facts["classes"]) < 2 and not facts.get("multi_label"):
             raise ZooError(
@@ -135,19 +144,17 @@ class LabelledImageSource(DataSource):
         if multi_label and starts is None:
             starts = np.arange(len(part.names) + 1)
         classes = np.array([numbers[label] for label in part.labels.vocabulary], np.int64)[part.labels.codes]
-        samples = LabelledImages(part.images, classes, starts)
-        stamps = part.stamps
-        if multi_label:  # such labels have no column of their own, so a change must show here
-            texts = (str(samples.label(index)).encode() for index in range(len(samples)))
-            stamps = np.fromiter(map(zlib.crc32, texts), np.uint32) ^ (0 if stamps is None else stamps)
-        return Split(
-            samples,
-            names=part.names,
-            labels=None if multi_label else classes,
-            files=part.images if isinstance(part.images, PackedStrings) else None,
-            stamps=stamps,
-            groups=partial(groups_of, part),
-        )
+        return _split_of(part, LabelledImages(part.images, classes, starts), None if multi_label else classes)
+
+    def _valued_split(self, part: Part) -> Split:
+        values = {label: value_of(label) for label in part.labels.vocabulary}
+        if (other := [label for label in values if values[label] is None]) or part.labels.starts is not None:
+            raise ZooError(
+                f"Regression needs one number for each image, but {self.path} has "
+                f"{listing(other) or 'several labels for one'}."
+            )
+        numbers = np.array([values[label] for label in part.labels.vocabulary])[part.labels.codes]
+        return _split_of(part, LabelledImages(part.images, numbers, None), None)
 
     @classmethod
     def demo(cls, folder: Path) -> Path:
@@ -163,9 +170,26 @@ class LabelledImageSource(DataSource):
 
     @classmethod
     def write_output(cls, output: Any, item: Any, job: "Job") -> dict[str, Any]:
+        if job.facts.get("regression"):
+            return {"value": float(output)}
         options = job.data_options
         threshold = options.threshold if job.facts.get("multi_label") else None
         return rank_classes(output, job.facts["classes"], options.top_k, threshold)
+
+
+def _split_of(part: Part, samples: LabelledImages, classes: np.ndarray | None) -> Split:
+    stamps = part.stamps
+    if classes is None:  # such labels have no column of their own, so a change must show here
+        texts = (str(samples.label(index)).encode() for index in range(len(samples)))
+        stamps = np.fromiter(map(zlib.crc32, texts), np.uint32) ^ (0 if stamps is None else stamps)
+    return Split(
+        samples,
+        names=part.names,
+        labels=classes,
+        files=part.images if isinstance(part.images, PackedStrings) else None,
+        stamps=stamps,
+        groups=partial(groups_of, part),
+    )
 
 
 def _usual_side(part: Part) -> int:

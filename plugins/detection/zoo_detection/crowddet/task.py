@@ -17,6 +17,7 @@ from zoo_detection.crowddet.pyramid import POOLED, Pyramid, pool
 from zoo_detection.crowddet.set_nms import set_nms
 from zoo_detection.detector import PyramidDetector
 from zoo_detection.options import CrowdDetOptions
+from zoo_detection.partial_labels import for_rows, unlabelled_classes, without_unlabelled
 from zoo_detection.scenes import Detections, View
 
 
@@ -43,8 +44,11 @@ class CrowdDet(PyramidDetector):
         ]
         proposals, labels, deltas = map(list, zip(*targets, strict=True))
         stages = self.RCNN(pool(levels, proposals))
+        if (unlabelled := unlabelled_classes(batch, len(self.classes))) is not None:
+            unlabelled = for_rows(unlabelled, proposals)[:, None]
         for name, stage in zip(("emd", "refined_emd"), stages, strict=False):
-            terms[name] = emd_loss(stage, torch.cat(labels), torch.cat(deltas))
+            spared = Slots(without_unlabelled(stage.logits, unlabelled), stage.deltas)
+            terms[name] = emd_loss(spared, torch.cat(labels), torch.cat(deltas))
 
         if self.weight_of("flip_consistency"):
             width = images.shape[3]

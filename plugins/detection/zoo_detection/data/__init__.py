@@ -10,6 +10,9 @@ class BoxDataOptions(DataOptions, frozen=True):
         Literal["auto", "negative", "skip"],
         about("Images with no box; auto keeps those that the annotations list, as negatives."),
     ] = "auto"
+    partial_labels: Annotated[
+        bool, about("A class that one of several --data does not declare is not its background.")
+    ] = False
     odgt_box: Annotated[
         Literal["fbox", "vbox", "hbox"], about("CrowdHuman's box to use: full body, visible part or head.")
     ] = "fbox"

@@ -1,13 +1,12 @@
 """What every format is read into, before it is checked against the images."""
 
-import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
 from zoo import ZooError
+from zoo.annotations import is_set, number
 
 Corners = tuple[float, float, float, float]
 
@@ -34,30 +33,6 @@ class Page:
     clip: str = ""  # names the video that it is a frame of
 
 
-def number(value: Any, what: str, where: str) -> float:
-    """A finite number from JSON or text, which may have a decimal comma."""
-    text = value
-    if isinstance(value, str) and not re.fullmatch(r"\s*[1-9]\d{0,2},\d{3}\s*", value):  # or is it thousands?
-        text = value.replace(",", ".")
-    try:
-        result = math.nan if isinstance(text, bool) else float(text)
-    except (TypeError, ValueError, OverflowError):
-        result = math.nan
-    if not abs(result) < 1e30:
-        problem = "is missing" if value in (None, "") else f"is {str(value)[:40]!r}, not a plain number"
-        raise ZooError(f"{where}: {what} {problem}. Mend it, or export the annotations again.")
-    return result
-
-
-def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
-    """None for the blanks and zeros that tools write when they do not know."""
-    try:
-        size = number(width, "", ""), number(height, "", "")
-    except ZooError:
-        return None
-    return size if min(size) > 0 else None
-
-
 def from_xywh(values: Any, what: str, where: str) -> Corners:
     if not isinstance(values, list) or len(values) != 4:
         raise ZooError(f"{where}: {what} is {str(values)[:60]}, not [x, y, width, height]. Mend it.")
@@ -68,21 +43,6 @@ def from_xywh(values: Any, what: str, where: str) -> Corners:
 def around(points: Sequence[float]) -> Corners:
     """The box around x1, y1, x2, y2, ..."""
     return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
-
-
-def is_set(flag: Any) -> bool:
-    return str(flag).strip().lower() not in ("", "0", "0.0", "false", "no", "none", "unspecified")
-
-
-def identifier(value: Any) -> str:
-    """The same for 7, 7.0 and "7"."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-
-
-def lower_keys(entry: Any, where: str) -> dict[str, Any]:
-    if not isinstance(entry, dict):
-        raise ZooError(f"{where}: expected an object with named fields, not {str(entry)[:40]!r}. Mend it.")
-    return {key.strip().lower(): value for key, value in entry.items()}
 
 
 def lower_tags(root: Element) -> Element:

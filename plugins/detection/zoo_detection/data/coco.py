@@ -1,104 +1,25 @@
 """COCO JSON."""
 
 import json
-import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from zoo import ZooError, limits
-from zoo_detection.data.annotations import (
-    Box,
-    Corners,
-    Page,
-    around,
-    from_xywh,
-    identifier,
-    is_set,
-    lower_keys,
-    number,
-    stated_size,
-)
-from zoo_detection.data.files import Files, file_start, file_starts
+from zoo.annotations import Files, Shape, is_set, looks_like_coco, number, read_coco
+from zoo_detection.data.annotations import Box, Corners, Page, around, from_xywh
 from zoo_detection.data.shapes import CLASSES
 from zoo_detection.data.source import BoxSource
-
-_LISTS = ("images", "annotations", "categories")
-_TELLING = (r'"(images|annotations)"\s*:\s*\[', r'"(file_?name|coco_url|bbox|segmentation|categories)"\s*:')
 
 
 class CocoSource(BoxSource):
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return any(map(_looks_like_coco, file_starts(path, ".json")))
+        return looks_like_coco(path)
 
     def read(self, files: Files) -> Iterator[Page]:
-        found = files.ending(".json")
-        # COCO's own download has captions and key points for the same images.
-        chosen = {file for file in found if Path(file).name.lower().startswith("instances")} or set(found)
-        for file in found:
-            if file in chosen and _looks_like_coco(file_start(file)):
-                yield from self._read_file(file, files)
-            elif file in chosen and not file_start(file).lstrip().startswith(("{", "[")):
-                limits.read_json(file)  # an empty or damaged file may have been a split
-            else:
-                self.ignore("JSON files that are not COCO's boxes, ignored", files.relative(file))
-
-    def _read_file(self, file: str, files: Files) -> Iterator[Page]:
-        content = lower_keys(limits.read_json(file), file)
-        if absent := [key for key in _LISTS if not isinstance(content.get(key), list)]:
-            if len(files.ending(".json")) == 1:
-                raise ZooError(f"{file} has no list of {absent[0]}, as COCO JSON must. Export it again.")
-            self.ignore(f"JSON files with no list of {absent[0]}, ignored", files.relative(file))
-            return
-        pictures, categories = (_by_id(content[key], key, file) for key in ("images", "categories"))
-        names = {key: identifier(category.get("name") or key) for key, category in categories.items()}
-        for key in (key for key, category in categories.items() if not category.get("name")):
-            self.ignore("categories with no name, called by their id", f"{key} in {files.relative(file)}")
-
-        boxes: dict[str, list[Box]] = {key: [] for key in pictures}
-        uses: Counter[str] = Counter()
-        for position, raw in enumerate(content["annotations"], 1):
-            where = f"{file}, annotation {position}"
-            entry = lower_keys(raw, where)
-            picture, category = identifier(entry.get("image_id")), identifier(entry.get("category_id"))
-            if category not in names:
-                raise ZooError(
-                    f"{where}: its category_id {category} is not among the categories. Add it there."
-                )
-            if picture not in boxes:
-                self.ignore(
-                    "boxes whose image_id is not listed, dropped", f"{picture} in {files.relative(file)}"
-                )
-                continue
-            ignored = is_set(entry.get("iscrowd")) or is_set(entry.get("ignore"))
-            area = number(entry.get("area") or 0, "area", where)
-            boxes[picture].append(Box(names[category], _corners(entry, where), ignored, area))
-            uses[category] += 1
-
-        # Roboflow adds an unused category as the parent of the others, often under the name of one of them.
-        parents = {category.get("supercategory") for key, category in categories.items() if uses[key]}
-        real = [key for key in categories if uses[key] or not (key == "0" and names[key] in parents)]
-        ids = {names[key]: categories[key]["id"] for key in sorted(real, key=lambda key: uses[key])}
-        self.declared += ids
-        split = files.split_of(file)
-        for key, picture_entry in pictures.items():
-            name = (
-                picture_entry.get("file_name")
-                or picture_entry.get("filename")
-                or picture_entry.get("coco_url")
-            )
-            if not isinstance(name, str):
-                raise ZooError(f"{file}: the image with id {key} has no file_name. Add it.")
-            if image := files.find_image(name, file, split):
-                size = stated_size(picture_entry.get("width"), picture_entry.get("height"))
-                own_split = split or files.folder_split(image)
-                yield Page(
-                    image, boxes[key], file, own_split, size, image_id=picture_entry["id"], category_ids=ids
-                )
-            else:
-                self.missing(name, file)
+        for each in read_coco(files, self):
+            boxes, ids = list(map(_box, each.shapes)), (each.image_id, each.category_ids)
+            yield Page(each.image, boxes, each.origin, each.split, each.size, False, *ids)
 
     @classmethod
     def write(cls, folder: Path, pages: Sequence[Page]) -> None:
@@ -117,20 +38,11 @@ class CocoSource(BoxSource):
         (folder / "annotations.json").write_text(json.dumps(content))
 
 
-def _looks_like_coco(start: str) -> bool:
-    return not start.lstrip().startswith("[") and all(re.search(pattern, start) for pattern in _TELLING)
-
-
-def _by_id(entries: list[Any], what: str, file: str) -> dict[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = {}
-    for position, raw in enumerate(entries, 1):
-        where = f"{file}, entry {position} of {what}"
-        entry = lower_keys(raw, where)
-        if entry.get("id") is None:
-            raise ZooError(f"{where}: it has no id. Add one.")
-        if found.setdefault(identifier(entry["id"]), entry) != entry:
-            raise ZooError(f"{where}: an earlier entry has the id {entry['id']} too. Give each its own.")
-    return found
+def _box(shape: Shape) -> Box:
+    label, entry, where = shape
+    ignored = is_set(entry.get("iscrowd")) or is_set(entry.get("ignore"))
+    area = number(entry.get("area") or 0, "area", where)
+    return Box(label, _corners(entry, where), ignored, area)
 
 
 def _corners(entry: dict[str, Any], where: str) -> Corners:

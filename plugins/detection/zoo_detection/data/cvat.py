@@ -9,18 +9,8 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from zoo import ZooError, limits
-from zoo_detection.data.annotations import (
-    Box,
-    Corners,
-    Page,
-    around,
-    has_ignore_flag,
-    is_set,
-    lower_tags,
-    number,
-    stated_size,
-)
-from zoo_detection.data.files import Files, file_starts, split_named
+from zoo.annotations import Files, file_starts, is_set, number, split_named, stated_size
+from zoo_detection.data.annotations import Box, Corners, Page, around, has_ignore_flag, lower_tags
 from zoo_detection.data.frames import frame_files
 from zoo_detection.data.source import BoxSource
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from PIL import Image
 
 from zoo import ZooError, cache_folder, listing, video
+from zoo.annotations import Files
 from zoo.files import natural_key, writing
-from zoo_detection.data.files import Files
 
 
 def frame_files(frames: Sequence[int], files: Files, origin: str, split: str, source: str) -> dict[int, str]:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from zoo import Facts, ZooError, limits
+from zoo.annotations import Files, file_starts, identifier, is_set, lower_keys, stated_size
 from zoo.tables import read_lines
-from zoo_detection.data.annotations import Box, Page, from_xywh, identifier, is_set, lower_keys, stated_size
-from zoo_detection.data.files import Files, file_starts
+from zoo_detection.data.annotations import Box, Page, from_xywh
 from zoo_detection.data.source import BoxSource
 
 

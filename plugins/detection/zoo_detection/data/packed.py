@@ -16,6 +16,7 @@ from zoo_detection.scenes import ANY_CLASS, Scene, Truth
 class PackedScenes:
     def __init__(self, pages: Sequence[Page], names: Sequence[str], classes: Sequence[str]) -> None:
         self.classes = list(classes)
+        self.unlabelled: tuple[int, ...] = ()
         self.names = PackedStrings(names)
         self.files = PackedStrings(page.image for page in pages)
         self.clips = PackedStrings(page.clip for page in pages)
@@ -53,14 +54,17 @@ class PackedScenes:
             name=self.names[index],
             image_id=int(self._ids[index]) if self._id_is_number[index] else self._ids[index],
             category_ids=self.category_ids,
+            unlabelled=self.unlabelled,
         )
         return Scene(self.files[index], truth)
 
-    def numbered_by(self, classes: Sequence[str]) -> Self:
+    def numbered_by(self, classes: Sequence[str], partial_labels: bool = False) -> Self:
         """The same scenes, labelled by a list that includes their classes."""
         label_of = {name: label for label, name in enumerate(classes)}
         view = copy.copy(self)
         view.classes = list(classes)
+        if partial_labels:
+            view.unlabelled = tuple(label_of[name] for name in classes if name not in self.classes)
         # ANY_CLASS is -1, so it picks the last entry.
         view.labels = np.array([*(label_of[name] for name in self.classes), ANY_CLASS])[self.labels]
         return view

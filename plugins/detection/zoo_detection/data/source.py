@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zoo import DataSource, Facts, Split, ZooError, images, listing, video
+from zoo.annotations import Files, split_in
 from zoo_detection.data.annotations import Page
 from zoo_detection.data.checking import fit_to_images, merge_repeats, unify_spelling
-from zoo_detection.data.files import Files, split_in
 from zoo_detection.data.groups import related_images
 from zoo_detection.data.packed import PackedScenes
 from zoo_detection.data.shapes import draw_shapes
@@ -60,7 +60,8 @@ class BoxSource(DataSource):
                 f"{self.path} has classes that the model does not know: {listing(unknown)}. The model's are "
                 f"{listing(facts['classes'], 10)}. Rename them, or add them with `zoo finetune`."
             )
-        return {name: _split(scenes.numbered_by(facts["classes"])) for name, scenes in self._scenes.items()}
+        numbering = facts["classes"], self.options.partial_labels
+        return {name: _split(scenes.numbered_by(*numbering)) for name, scenes in self._scenes.items()}
 
     def missing(self, name: str, origin: str) -> None:
         """Report an annotation whose image is not there."""

@@ -7,9 +7,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from zoo import ZooError, limits
+from zoo.annotations import Files, file_starts, is_set, number, split_named, stated_size, stem_key
 from zoo.tables import read_lines
-from zoo_detection.data.annotations import Box, Page, has_ignore_flag, is_set, lower_tags, number, stated_size
-from zoo_detection.data.files import Files, file_starts, split_named, stem_key
+from zoo_detection.data.annotations import Box, Page, has_ignore_flag, lower_tags
 from zoo_detection.data.source import BoxSource
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

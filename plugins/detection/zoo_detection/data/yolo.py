@@ -1,134 +1,27 @@
-"""YOLO text files, with Ultralytics' YAML or with Darknet's and labelImg's list of classes."""
+"""YOLO text files."""
 
-import os
-import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
 
 import yaml
 
-from zoo import ZooError, limits, listing
-from zoo.tables import read_lines
-from zoo_detection.data.annotations import Box, Page, around, lower_keys, number
-from zoo_detection.data.files import Files, file_start, file_starts, split_named
+from zoo import ZooError
+from zoo.annotations import Files, Shape, looks_like_yolo, read_yolo
+from zoo_detection.data.annotations import Box, Page, around
 from zoo_detection.data.shapes import CLASSES
 from zoo_detection.data.source import BoxSource
 
-_ROW = re.compile(r"\s*\d+(\.0*)?([ \t,]+[-+.\de]+){4}")
-_NAMES_KEY = re.compile(r"""(^|[{,])\s*["']?names["']?\s*:""", re.MULTILINE)
-_CLASS_LIST = re.compile(r"(^|/)(_?classes\.txt|labels\.txt|[^/]*\.names|[^/]*\.labels)$", re.IGNORECASE)
 _LARGEST_SHARE = 4  # a full body may leave the image, but larger values are pixels
 
 
 class YoloSource(BoxSource):
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        if any(map(_NAMES_KEY.search, file_starts(path, ".yaml", ".yml"))):
-            return True
-        return path.is_dir() and any(map(_ROW.match, file_starts(path, ".txt")))
+        return looks_like_yolo(path)
 
     def read(self, files: Files) -> Iterator[Page]:
-        file, config = _read_yaml(files)
-        names = _names_in_yaml(config, file) if file else {}
-        listed = self._listed_images(config, file, files)
-        class_lists = {} if file else _read_class_lists(files)
-        self.declared += [name for table in (names, *class_lists.values()) for name in table.values()]
-        if not self.declared:
-            self.ignore("no YAML or classes.txt names the classes, so they go by number", self.path.name)
-
-        labelled, located = set(), {split for splits in listed.values() for split in splits}
-        for text in files.ending(".txt"):
-            if _CLASS_LIST.search(text):
-                continue
-            split = files.folder_split(text)
-            image = files.find_image(Path(text).stem, text, split)
-            if not image:
-                if _ROW.match(file_start(text)):
-                    self.missing(Path(text).stem, text)
-                continue
-            labelled.add(image)
-            table = names or _nearest(class_lists, text)
-            boxes = [
-                self._read_row(line, f"{text}, line {line_number}", table, "kpt_shape" in config)
-                for line_number, line in read_lines(text)
-                if not line.startswith("#")
-            ]
-            own_split = split or files.folder_split(image)
-            # Folder names stand in for a split whose path in the YAML leads nowhere.
-            if listed and image not in listed and own_split in ("", *located):
-                self.ignore("labelled images in no listed split, left out", files.relative(image))
-                continue
-            for name in listed.get(image) or [own_split]:
-                yield Page(image, boxes, text, name, normalised=True)
-        # By YOLO's convention, a listed image with no text file shows only background.
-        for image, splits in listed.items():
-            if image not in labelled:
-                yield from (Page(image, [], image, name) for name in splits)
-
-    def _read_row(self, line: str, where: str, names: dict[int, str], has_key_points: bool) -> Box:
-        cells = line.partition("#")[0].split()
-        cells = [cell.rstrip(",") for cell in cells] if len(cells) > 1 else cells[0].split(",")
-        index, *values = (number(cell, "a value", where) for cell in cells)
-        if not index.is_integer() or index < 0 or (names and index not in names):
-            known = f"the classes are numbered {listing(names, 8)}" if names else "classes count from 0"
-            raise ZooError(
-                f"{where}: the class is {index:g}, but {known}. Mend the line or the list of names."
-            )
-        if len(values) >= 6 and len(values) % 2 == 0 and not has_key_points:
-            corners = around(values)  # a polygon or a rotated box
-        elif len(values) in (4, 5) or (has_key_points and len(values) > 4):  # a fifth is a score or a track
-            x, y, width, height = values[:4]
-            corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        else:
-            raise ZooError(
-                f"{where}: expected a class and x, y, width, height, not {len(cells)} values. Mend it."
-            )
-        if max(map(abs, corners)) > _LARGEST_SHARE:
-            raise ZooError(f"{where}: YOLO's values lie between 0 and 1. Divide pixels by the image's size.")
-        return Box(names.get(int(index), str(int(index))), corners)
-
-    def _listed_images(self, config: dict[str, Any], file: str, files: Files) -> dict[str, list[str]]:
-        """The splits of each image that the YAML's folders and lists, or else Darknet's lists, name."""
-        places: list[tuple[str, str]] = []
-        for key, value in config.items():
-            for entry in (value if isinstance(value, list) else [value]) if split_named(key) else []:
-                if not isinstance(entry, str) or entry.strip().lower() in ("", "~", "null"):
-                    continue
-                if place := _locate(entry, config.get("path"), Path(file).parent):
-                    places.append((split_named(key), place))
-                else:  # Roboflow names all three, whichever exist
-                    self.ignore(f"paths in {files.relative(file)} that do not exist", entry)
-        if not places:
-            lists = (text for text in files.ending(".txt") if split_named(Path(text).stem))
-            places = [
-                (split_named(Path(t).stem), t)
-                for t in lists
-                if file_start(t).strip() and not _ROW.match(file_start(t))
-            ]
-
-        listed: dict[str, list[str]] = {}
-        for split, place in places:
-            for image in self._images_of(place, split, files):
-                if split not in listed.setdefault(image, []):
-                    listed[image].append(split)
-        return listed
-
-    def _images_of(self, place: str, split: str, files: Files) -> Iterator[str]:
-        is_folder = os.path.isdir(place)
-        top = place if is_folder else os.path.dirname(place)
-        above, found, below = f"{top}/".rpartition("/images/")
-        for folder in (top, f"{above}/labels/{below}" if found else top):
-            if not f"{folder}/".startswith(f"{files.root}/") and os.path.isdir(folder):
-                files.add(folder)
-        if is_folder:
-            yield from (image for image in files.images if image.startswith(f"{place}/"))
-            return
-        for _, line in read_lines(place):
-            if image := files.find_image(line, place, split):
-                yield image
-            else:
-                self.missing(line, place)
+        for each in read_yolo(files, self):
+            yield Page(each.image, list(map(_box, each.shapes)), each.origin, each.split, normalised=True)
 
     @classmethod
     def write(cls, folder: Path, pages: Sequence[Page]) -> None:
@@ -143,59 +36,17 @@ class YoloSource(BoxSource):
                     print(CLASSES.index(label), *centre, (x2 - x1) / width, (y2 - y1) / height, file=file)
 
 
-def _read_yaml(files: Files) -> tuple[str, dict[str, Any]]:
-    found = [file for file in files.ending(".yaml", ".yml") if _NAMES_KEY.search(file_start(file))]
-    if not found:
-        return "", {}
-    if len(found) > 1:
+def _box(shape: Shape) -> Box:
+    values, has_key_points, where = shape.fields["values"], shape.fields["key_points"], shape.where
+    if len(values) >= 6 and len(values) % 2 == 0 and not has_key_points:
+        corners = around(values)  # a polygon or a rotated box
+    elif len(values) in (4, 5) or (has_key_points and len(values) > 4):  # a fifth is a score or a track
+        x, y, width, height = values[:4]
+        corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    else:
         raise ZooError(
-            f"Several YAML files name classes: {listing(map(files.relative, found))}. "
-            "Give --data the one to use, or each as its own --data."
+            f"{where}: expected a class and x, y, width, height, not {len(values) + 1} values. Mend it."
         )
-    try:
-        # Everything stays text, or a class called `no` or `010` would not.
-        config = yaml.load(limits.read_text(found[0], "config"), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ZooError(f"{found[0]} is not valid YAML: {' '.join(str(error).split())}. Mend it.") from error
-    limits.check_nesting(config, found[0])
-    return found[0], lower_keys(config if isinstance(config, dict) else "a list or text", found[0])
-
-
-def _names_in_yaml(config: dict[str, Any], file: str) -> dict[int, str]:
-    names = config.get("names")
-    pairs = list(
-        names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else []
-    )
-    if not pairs or not all(
-        str(key).isdecimal() and isinstance(name, str) and name.strip() for key, name in pairs
-    ):
-        raise ZooError(f"{file}: `names` must list the classes, as [cat, dog] or as `0: cat`. Mend it.")
-    return {int(key): name for key, name in pairs}
-
-
-def _read_class_lists(files: Files) -> dict[str, dict[int, str]]:
-    found = (file for file in files.others if _CLASS_LIST.search(file))
-    return {file: dict(enumerate(line for _, line in read_lines(file))) for file in found}
-
-
-def _nearest(class_lists: dict[str, dict[int, str]], text: str) -> dict[int, str]:
-    """labelImg writes a list into each folder, and their orders may differ."""
-
-    def closeness(file: str) -> tuple[int, int]:
-        return len(os.path.commonpath([file, text])), -file.count("/")
-
-    return class_lists[max(class_lists, key=closeness)] if class_lists else {}
-
-
-def _locate(entry: str, base: Any, folder: Path) -> str | None:
-    """Where a YAML in `folder` means by `entry`. Its paths were often written for another place."""
-    path = PurePosixPath(entry.strip().replace("\\", "/"))
-    inner = [part for part in path.parts if part not in ("..", "/")]
-    candidates = [
-        folder.joinpath(*inner),
-        folder / (base if isinstance(base, str) else "") / path,
-        folder / path,
-    ]
-    if path.is_absolute() or ":" in entry or len(inner) > 2:
-        candidates += [folder.joinpath(*inner[start:]) for start in range(1, len(inner) - 1)]
-    return next((Path(os.path.abspath(each)).as_posix() for each in candidates if os.path.exists(each)), None)
+    if max(map(abs, corners)) > _LARGEST_SHARE:
+        raise ZooError(f"{where}: YOLO's values lie between 0 and 1. Divide pixels by the image's size.")
+    return Box(shape.label, corners)

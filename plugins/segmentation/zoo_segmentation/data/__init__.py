@@ -1,4 +1,4 @@
-"""The record of the data source, and its options."""
+"""The records of the data sources, and their options."""
 
 from typing import Annotated, Literal
 
@@ -20,6 +20,13 @@ class ImageMaskOptions(DataOptions, frozen=True):
         about("Mask values, colours or class names that do not count. auto is 255 and a mask's no-data."),
     ] = "auto"
     val_fraction: float = 0.2  # the model's; with 0, no scene is cut up to hold a part out
+    resize: bool | Literal["auto"] = False  # the model's; an image that it takes whole is never cut up
+
+
+class PolygonOptions(ImageMaskOptions, frozen=True):
+    class_property: Annotated[
+        str, about("The property of a GeoJSON feature that names its class; none makes one class a file.")
+    ] = ""
 
 
 IMAGE_MASKS = Data(
@@ -29,4 +36,13 @@ IMAGE_MASKS = Data(
     api=1,
     kind="masked-rasters",
     options=ImageMaskOptions,
+    priority=1,
+)
+POLYGONS = Data(
+    "polygons",
+    "Images with outlines: COCO JSON, LabelMe JSON, YOLO text files, or GeoJSON in any CRS.",
+    "zoo_segmentation.data.polygons:Polygons",
+    api=1,
+    kind="masked-rasters",
+    options=PolygonOptions,
 )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo import Facts, ZooError, listing
-from zoo_segmentation.data.legend import Entry, parse_code, read_legend
+from zoo_segmentation.data.legend import Entry, parse_code
 from zoo_segmentation.data.masks import COLOUR, EMPTY, Mask, colour_code, spelled
 from zoo_segmentation.sample import IGNORED
 
@@ -33,10 +33,11 @@ class Coding:
         self,
         masks: Sequence[tuple[Mask, Collection[int]]],
         legend: Path | None,
+        entries: list[Entry],
         ignore: Any,
         note: Callable[[str, object], None],
     ) -> None:
-        self._legend, self._entries = legend, read_legend(legend) if legend else []
+        self._legend, self._entries = legend, entries
         self._colours: dict[int, int] = {}  # by value
         self._by_colour = self._goes_by_colour(masks)
         if (
@@ -61,6 +62,12 @@ class Coding:
         for key in sorted(self._ignored & self._usually_void):
             note("mask values that are ignored (`--set ignore=[]` makes them classes)", spelled(key))
         if unnamed := sorted(self._examples.keys() - self._ignored - self._names.keys()):
+            if unnamed == [len(entries)] and entries[0].value is None and not self._by_colour:
+                raise ZooError(
+                    f"The masks hold {unnamed[0]}, which {legend} does not name, if its names count from 0. "
+                    f"If {unnamed[0]} marks unlabelled pixels, add --set ignore=[{unnamed[0]}]. If the names "
+                    "count from 1, add --set ignore=[0], or put a name for 0 first."
+                )
             raise self._unknown(unnamed, f"{legend} does not name")
 
     def _goes_by_colour(self, masks: Sequence[tuple[Mask, Collection[int]]]) -> bool:

@@ -1,12 +1,11 @@
 """A mask's pixels as codes: the stored numbers, or for a colour `COLOUR` plus its 24 bits."""
 
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 
 from zoo import SampleError
-from zoo_segmentation.rasters.opening import open_raster
+from zoo_segmentation.rasters.raster import Raster
 from zoo_segmentation.sample import Window
 
 COLOUR = 1 << 40
@@ -26,12 +25,12 @@ def spelled(code: int) -> str:
 
 
 class Mask:
-    def __init__(self, path: Path) -> None:
-        self.raster = open_raster(path, is_mask=True)
+    def __init__(self, raster: Raster) -> None:
+        self.raster = raster
         if self.raster.channels not in (1, 3, 4):
             raise SampleError(
-                f"The mask {path} has {self.raster.channels} bands. Give it one band of class numbers, or "
-                "three of colours."
+                f"The mask {raster.path} has {self.raster.channels} bands. Give it one band of class "
+                "numbers, or three of colours."
             )
 
     def read(self, window: Window) -> np.ndarray:

@@ -66,6 +66,10 @@ def _parse(name: str, by_stem: bool = False) -> _File:
     return _File(name, is_mask, split, (*rest, path.stem), (*rest, stem) if stem else tuple(rest))
 
 
+def is_mask_name(name: str) -> bool:
+    return _parse(name).is_mask
+
+
 def holds_masks(folder: Path) -> bool:
     return any(
         images.is_image_name(name) and (_parse(prefix + name).is_mask or _parse(name).is_mask)

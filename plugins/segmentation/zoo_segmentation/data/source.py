@@ -4,6 +4,7 @@ import logging
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,16 +16,19 @@ from zoo import Facts, PackedStrings, SampleError, Split, ZooError
 from zoo_segmentation.data import made_up, prediction
 from zoo_segmentation.data.class_counts import CountedScene
 from zoo_segmentation.data.coding import Coding
-from zoo_segmentation.data.legend import find_legend
+from zoo_segmentation.data.legend import Entry, find_legend, read_legend
 from zoo_segmentation.data.masks import Mask
 from zoo_segmentation.data.pairing import Pair, find_pairs, holds_masks
 from zoo_segmentation.data.regions import Labelled, Regions
-from zoo_segmentation.data.scenes import describe
+from zoo_segmentation.data.scenes import Scene, describe
+from zoo_segmentation.rasters.opening import open_raster
+from zoo_segmentation.rasters.raster import Raster
 from zoo_segmentation.sample import IGNORED, Window
 
 log = logging.getLogger("zoo")
 
 _ENOUGH_SCENES = 8  # to hold whole ones out
+_LOOKED_AT = 20  # images, to tell photos from scenes
 
 
 class ImageMasks(zoo.DataSource):
@@ -66,6 +70,7 @@ class ImageMasks(zoo.DataSource):
             "bands": bands,
             "dates": dates,
             "chosen_bands": self.options.bands,
+            "photos": self._are_photos,
             "date_folders": self._pairs[0].by_date_folder,
             # Only these are cut finely, also in `eval`, which scores other scenes with their context.
             "divided_scenes": [
@@ -91,9 +96,37 @@ class ImageMasks(zoo.DataSource):
             raise ZooError(f"{self.path} is a file. Give the folder that holds images/ and masks/.")
         return find_pairs(self.path, self.ignore)
 
+    @property
+    def _folder(self) -> Path:
+        """Where the pairs' paths start."""
+        return self.path
+
+    def _mask(self, pair: Pair) -> Raster:
+        return open_raster(self._folder / pair.mask, is_mask=True)
+
+    def _legend(self) -> tuple[Path | None, list[Entry]]:
+        file = find_legend(self.path)
+        return file, read_legend(file) if file else []
+
+    @cached_property
+    def _are_photos(self) -> bool:
+        """Many plain pictures, as against a few large ones, or scenes with a place on the map."""
+        scenes = []
+        for pair in self._pairs[:: len(self._pairs) // _LOOKED_AT + 1]:
+            with suppress(SampleError):
+                scenes.append(Scene([self._folder / name for name in pair.dates], self.options))
+        are_plain = all(each.is_photo and each.dates == 1 and not each.rasters[0].corner for each in scenes)
+        return are_plain and len(self._pairs) >= _ENOUGH_SCENES
+
+    @cached_property
+    def _is_resized(self) -> bool:
+        return self._are_photos if self.options.resize == "auto" else self.options.resize
+
     @cached_property
     def _holds_out_regions(self) -> bool:
         sizes = Counter(pair.split for pair in self._pairs)
+        if self._is_resized:
+            return False
         return self.options.val_fraction > 0 and not sizes["val"] and sizes["train"] < _ENOUGH_SCENES
 
     def _is_divided(self, pair: Pair) -> bool:
@@ -105,9 +138,9 @@ class ImageMasks(zoo.DataSource):
         counted: dict[Pair, CountedScene | str] = {}
         for pair in self._pairs:
             try:
-                dates = [self.path / name for name in pair.dates]
+                scene = Scene([self._folder / name for name in pair.dates], self.options)
                 counted[pair] = found = CountedScene(
-                    dates, self.path / pair.mask, self.options, self._is_divided(pair)
+                    scene, Mask(self._mask(pair)), self._is_divided(pair), self._is_resized
                 )
             except SampleError as error:
                 counted[pair] = str(error)
@@ -123,7 +156,7 @@ class ImageMasks(zoo.DataSource):
     @cached_property
     def _coding(self) -> Coding:
         masks = [(found.mask, found.codes) for found in self._readable]
-        return Coding(masks, find_legend(self.path), self.options.ignore, self.ignore)
+        return Coding(masks, *self._legend(), self.options.ignore, self.ignore)
 
     def _split(
         self, counted: dict[Pair, CountedScene | str], number: Callable[[int, Mask], int], classes: list[str]
@@ -166,7 +199,7 @@ class ImageMasks(zoo.DataSource):
         """A scene stays on one side, and so do copies of one photo."""
         groups = np.arange(len(counted))
         photos = {
-            number: str(self.path / pair.dates[0])
+            number: str(self._folder / pair.dates[0])
             for number, (pair, found) in enumerate(counted.items())
             if not isinstance(found, str) and found.scene.is_photo
         }

@@ -8,9 +8,9 @@ from functools import cache
 from itertools import islice, takewhile
 from pathlib import Path
 
-from zoo import ZooError
 from zoo.files import Locator, name_key, peek, split_of, walk
 from zoo.images import SUFFIXES, is_image_name
+from zoo_trainer.errors import ZooError
 
 # What may stand beside a split's word in a folder's name. With any other word it is `test_tubes`.
 _EXPORT_WORDS = re.compile(

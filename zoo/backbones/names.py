@@ -1,4 +1,4 @@
-"""timm's nets as parts of any model, with the weights of transformers' ResNets, ViTs and DINOv2."""
+"""The weights of transformers' ResNets, ViTs and DINOv2, under the names of timm's nets."""
 
 import math
 import re
@@ -7,8 +7,6 @@ from typing import Any
 import torch
 from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
-
-__all__ = ["for_timm"]
 
 Tensors = dict[str, Tensor]
 

@@ -1,0 +1,46 @@
+"""The values in annotation files, as tools write them."""
+
+import math
+import re
+from typing import Any
+
+from zoo_trainer.errors import ZooError
+
+
+def number(value: Any, what: str, where: str) -> float:
+    """A finite number from JSON or text, which may have a decimal comma."""
+    text = value
+    if isinstance(value, str) and not re.fullmatch(r"\s*[1-9]\d{0,2},\d{3}\s*", value):  # or is it thousands?
+        text = value.replace(",", ".")
+    try:
+        result = math.nan if isinstance(text, bool) else float(text)
+    except (TypeError, ValueError, OverflowError):
+        result = math.nan
+    if not abs(result) < 1e30:
+        problem = "is missing" if value in (None, "") else f"is {str(value)[:40]!r}, not a plain number"
+        raise ZooError(f"{where}: {what} {problem}. Mend it, or export the annotations again.")
+    return result
+
+
+def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
+    """None for the blanks and zeros that tools write when they do not know."""
+    try:
+        size = number(width, "", ""), number(height, "", "")
+    except ZooError:
+        return None
+    return size if min(size) > 0 else None
+
+
+def is_set(flag: Any) -> bool:
+    return str(flag).strip().lower() not in ("", "0", "0.0", "false", "no", "none", "unspecified")
+
+
+def identifier(value: Any) -> str:
+    """The same for 7, 7.0 and "7"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def lower_keys(entry: Any, where: str) -> dict[str, Any]:
+    if not isinstance(entry, dict):
+        raise ZooError(f"{where}: expected an object with named fields, not {str(entry)[:40]!r}. Mend it.")
+    return {key.strip().lower(): value for key, value in entry.items()}

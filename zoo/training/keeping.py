@@ -1,0 +1,42 @@
+"""The option `keep_classes`: adding classes to a classifier whose old ones the data lacks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from zoo.config.resolving import Resolved
+from zoo.models.weight_sources import Loads, for_whole_model
+from zoo_trainer.contract.task import Task
+from zoo_trainer.contract.weights import Weights
+from zoo_trainer.errors import ZooError
+from zoo_trainer.options import common_value
+from zoo_trainer.scoring.class_statistics import KEY
+from zoo_trainer.scoring.head_fit import can_fit_head
+
+
+def for_keeping(resolved: Resolved, whole: Sequence[Weights]) -> tuple[Resolved, list[str]]:
+    """The options of a run that only fits its head, and the classes that it keeps."""
+    if not common_value(resolved.options, "keep_classes"):
+        return resolved, []
+    if not whole:
+        raise ZooError("keep_classes keeps the classes of a trained model. Give that with --load.")
+    if not isinstance(whole[-1].config.get(KEY), dict):
+        raise ZooError(
+            f"keep_classes needs statistics of the old classes, and {whole[-1].name} has none. The model "
+            "file of a finished run has them, if each sample had one class. Else give the old classes' "
+            "samples too, as a second --data."
+        )
+    if resolved.given.get("epochs") or resolved.given.get("steps"):
+        raise ZooError(
+            "keep_classes fits only the head: training would forget the old classes. Give no length."
+        )
+    only_head = {"head_fit": True, "steps": 0, "epochs": 0, "min_steps": 0, "val_fraction": 0.0}
+    return resolved.changed(only_head), list(whole[-1].facts["classes"])
+
+
+def kept_classes(task: Task, loads: Loads) -> dict[str, Any] | None:
+    """Their statistics. A resume has no loads, and needs none."""
+    if not (loads and common_value(task.options, "keep_classes")):
+        return None
+    if not can_fit_head(task) or task.facts.get("multi_label"):
+        raise ZooError("keep_classes needs a linear head, and one class for each sample. Leave it off.")
+    return for_whole_model(loads)[-1].config[KEY]
