@@ -26,7 +26,11 @@ def zoo(*words: object) -> tuple[str, float, float]:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"zoo {words[0]} failed.")
-    return output, time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return (
+        output,
+        time.perf_counter() - started,
+        usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
+    )
 
 
 def measure(case: Case, run: Path, settings: list[str]) -> str:

@@ -69,11 +69,14 @@ def bccd(samples: Path, folder: Path, draw: int) -> Case:
 
 def people(samples: Path, folder: Path, draw: int) -> Case:
     """COCO's people under a name that DETR lacks: ten photos to learn from, and all others to score on."""
-    parts = {split: samples / f"coco_tiny/annotations/instances_{split}2017.json" for split in ("train", "val")}
+    parts = {
+        split: samples / f"coco_tiny/annotations/instances_{split}2017.json" for split in ("train", "val")
+    }
     files = {split: json.loads(file.read_text()) for split, file in parts.items()}
     images = [each for file in files.values() for each in file["images"]]
     boxes = [each for file in files.values() for each in file["annotations"] if each["category_id"] == 1]
-    chosen = random.Random(draw).sample(sorted({each["image_id"] for each in boxes}), 10)
+    peopled = sorted({each["image_id"] for each in boxes})
+    chosen = (peopled * 2)[2 * draw % len(peopled) :][:10]  # six draws hold out each of the twelve once
     for name in ("few", "others"):
         own = {each["id"]: each for each in images if (each["id"] in chosen) == (name == "few")}
         names = {each["file_name"] for each in own.values()}

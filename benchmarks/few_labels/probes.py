@@ -82,7 +82,10 @@ def _patch_classes(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def _pixel_classes(model: Any, patches: np.ndarray, size: tuple[int, int], shape: Any) -> np.ndarray:
     chances = model.predict_proba(patches).T.reshape(-1, size[1] // _PATCH, size[0] // _PATCH)
-    maps = [Image.fromarray(each.astype(np.float32)).resize(shape[::-1], Image.Resampling.BILINEAR) for each in chances]
+    maps = [
+        Image.fromarray(each.astype(np.float32)).resize(shape[::-1], Image.Resampling.BILINEAR)
+        for each in chances
+    ]
     return model.classes_[np.argmax(maps, 0)]
 
 
@@ -129,7 +132,9 @@ def read_voc(data: Path, split: str) -> list[Scene]:
         objects = ElementTree.parse(data / f"Annotations/{name}.xml").findall("object")
         keys = ("xmin", "ymin", "xmax", "ymax")
         corners = [[float(each.findtext(f"bndbox/{key}", "")) for key in keys] for each in objects]
-        scenes.append((data / f"JPEGImages/{name}.jpg", corners, [each.findtext("name", "") for each in objects]))
+        scenes.append(
+            (data / f"JPEGImages/{name}.jpg", corners, [each.findtext("name", "") for each in objects])
+        )
     return scenes
 
 

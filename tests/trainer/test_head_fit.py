@@ -10,7 +10,7 @@ from zoo import SampleError, Split, Task
 from zoo_trainer.batching.batches import Prepared
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.options import TrainerOptions
-from zoo_trainer.scoring.head_fit import can_fit_head, choose_samples, fit_head, fit_rows
+from zoo_trainer.scoring.head_fit import Start, can_fit_head, choose_samples, fit_head, fit_rows
 
 WIDTH = 24
 CENTRES = 2.2 * torch.eye(4, WIDTH)
@@ -28,7 +28,9 @@ BEST = ((UNSEEN @ CENTRES.T).argmax(1) == TRUTH).float().mean()
 
 
 def fitted(features, targets, classes=4, **options):
-    return fit_rows(features.clone(), targets, torch.zeros(classes, WIDTH), torch.zeros(classes), **options)
+    return fit_rows(features.clone(), targets, torch.zeros(classes, WIDTH), torch.zeros(classes), **options)[
+        :2
+    ]
 
 
 def recalls(head):
@@ -68,14 +70,14 @@ def test_balance_rescues_rare_classes():
 def test_a_new_class_leaves_what_the_carried_rows_knew():
     weight, bias = (torch.cat([rows, rows[:1] * 0]) for rows in fitted(*blobs([300] * 3), classes=3))
     features, labels = blobs([2, 2, 2, 20], seed=1)
-    kept = recalls(fit_rows(features.clone(), labels, weight, bias, carried=[0, 1, 2]))
+    kept = recalls(fit_rows(features.clone(), labels, weight, bias, carried=[0, 1, 2])[:2])
     assert kept[:3].mean() > max(recalls(fitted(features, labels))[:3].mean() + 0.1, BEST - 0.1)
     assert kept[3] > 0.5
 
 
 def test_a_class_with_no_samples_keeps_its_row_or_is_never_predicted():
     features, labels = blobs([30, 30, 30, 0])
-    weight, bias = fit_rows(features.clone(), labels, CENTRES, torch.zeros(4), carried=range(4))
+    weight, bias = fit_rows(features.clone(), labels, CENTRES, torch.zeros(4), carried=range(4))[:2]
     torch.testing.assert_close((weight[3], bias[3]), (CENTRES[3], torch.tensor(0.0)))
     assert recalls(fitted(features, labels))[3] == 0
 
@@ -118,10 +120,10 @@ def test_a_task_is_fitted_within_its_memory_and_nothing_else_changes(head):
             raise SampleError("damaged")
         return features[index], labels[index]
 
-    task, bad = Probe(head, head_fit_mb=0.06), {}
+    task = Probe(head, head_fit_mb=0.06)
     assert can_fit_head(task)
     data = Prepared(Split(range(len(labels)), labels=labels.numpy()), read)
-    fit_head(task, data, Placement(task.options), {}, bad)
+    bad = fit_head(task, data, Placement(task.options), Start(), scored=False).unreadable
     assert 400 < task.seen < 0.06 * 2**20 / (4 * WIDTH) and list(bad.values()) == ["damaged"]
     assert recalls((head.weight.flatten(1), head.bias)).mean() > BEST - 0.03
     assert task.norm.training and task.norm.num_batches_tracked == 0

@@ -9,6 +9,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
+from toys import assert_same_run, rows
 
 import zoo
 from zoo_action.data.made_up import write_squares
@@ -179,3 +180,13 @@ def test_tsm_exports_with_a_free_batch_size(runs, squares, tmp_path):
         (logits,) = session.run(None, {"clips": clips.numpy()})
         np.testing.assert_allclose(logits, task.net(clips).detach(), atol=1e-3, rtol=1e-3)
     assert zoo.predict(file, squares / "val/left/000.mkv")[0]["label"] == "left"
+
+
+def test_frozen_frame_features_see_which_way_a_square_moves(squares, tmp_path):
+    """The backbone is random, and left and right have the same frames."""
+    options = {"backbone": "test_resnet", "pretrained": False, "image_size": 64, "steps": 6, "patience": 0}
+    whole = zoo.train("frame-features", squares, out=tmp_path / "whole", **options)
+    assert rows(whole.folder, "val")[0]["step"] == 0 and rows(whole.folder, "val")[0]["top1"] > 0.95
+    with pytest.raises(zoo.Interrupted):
+        zoo.train("frame-features", squares, out=tmp_path / "stopped", trackers=[StopAt(2)], **options)
+    assert_same_run(zoo.resume(tmp_path / "stopped").folder, whole.folder)

@@ -106,3 +106,23 @@ def test_an_onnx_export_predicts_as_its_net():
     photo = smooth_photo(Path("photo.png"))
     ((wanted,), (found,)) = (zoo.predict(name, photo, min_score=0.0) for name in ("net", "net.onnx"))
     assert wanted["scores"] and found["scores"] == pytest.approx(wanted["scores"], abs=1e-3)
+
+
+@pytest.mark.hub
+def test_three_photos_teach_detr_a_new_name_for_what_it_finds(real_data):
+    content = json.loads((real_data / "coco_tiny/annotations/instances_val2017.json").read_text())
+    people = [each | {"segmentation": []} for each in content["annotations"] if each["category_id"] == 1]
+    large = sorted(
+        {each["image_id"] for each in people} - {e["image_id"] for e in people if e["area"] < 2000}
+    )
+    for split, chosen in (("train", large[:3]), ("val", large[3:6])):
+        Path("data", split).mkdir(parents=True)
+        images = [each for each in content["images"] if each["id"] in chosen]
+        for each in images:
+            shutil.copy(next(real_data.glob(f"coco_tiny/*/{each['file_name']}")), Path("data", split))
+        own = {"images": images, "annotations": [each for each in people if each["image_id"] in chosen]}
+        Path("data", split, "labels.json").write_text(
+            json.dumps(own | {"categories": [{"id": 1, "name": "visitor"}]})
+        )
+    run = zoo.finetune(load="facebook/detr-resnet-50", data="data", head_only=True, image_size=320)
+    assert run.summary["step"] == 0 and run.metrics["ap50"] > 0.75

@@ -121,13 +121,13 @@ VIDEO = _model(
     },
 )
 
-_FEW_OBJECTS, _LARGE_OBJECT = 12, 0.08  # in an image; and as a share of its shorter side
+_FEW_OBJECTS, _LARGE_OBJECT = 8, 0.05  # in the usual image; and as a share of its shorter side
 _FEW_IMAGES = 100  # with more, a light detector learns sooner on a CPU than DETR does
 
 
 def offer(situation: Situation) -> Offer | None:
     facts, on_cpu = situation.facts, situation.device == "cpu"
-    if facts.get("most_objects", 0) > _FEW_OBJECTS or facts.get("small_object", 0) < _LARGE_OBJECT:
+    if facts.get("usual_objects", 0) > _FEW_OBJECTS or facts.get("usual_object", 0) < _LARGE_OBJECT:
         return None
     if on_cpu and situation.samples > _FEW_IMAGES:
         return None

@@ -26,7 +26,7 @@ _USED = 0.93  # of the time, since a machine's speed varies
 _EXIT_SECONDS = 2.5  # for the report, and for Python to end
 _SOLVING_SHARE, _MOST_SOLVING_SECONDS = 0.04, 30  # of the head fit
 _BYTES_SAVED_A_SECOND = 1e8  # counting the weights once; a save writes them about five times
-_TRIAL_SHARE = 0.02
+_TRIAL_SHARE, _MOST_TRIAL_STEPS = 0.02, 100
 _VALIDATION_SHARE, _SHARE_OF_ONE_VALIDATION = 0.2, 0.6  # the second is for a run that only fits its head
 _LONGEST = 10  # times the recipe's length
 _FEWEST_USEFUL_STEPS = 12  # after a head fit
@@ -49,7 +49,8 @@ class _Cost:
     @classmethod
     def of(cls, new: float, again: float) -> "_Cost":
         new, again = distributed.gather((new, again))[0]
-        return cls(new, again) if again < _CACHED * new else cls(*[(new + again) / 2] * 2)
+        # Otherwise the quicker round counts, since the first also pays for taking memory.
+        return cls(new, again) if again < _CACHED * new else cls(*[min(new, again)] * 2)
 
 
 def pace(trainer: Trainer, deadline: float, may_lengthen: bool) -> Pace:
@@ -137,7 +138,8 @@ def _length(
             times, changes[name] = allowed, f"{-(-100 // (allowed + 1))}%" if allowed else 0
         seconds -= times * cost
         steps = max(min(int(seconds / step), most), 0)
-    return steps, changes
+    # Intervals such as 10% then end with the run, and not just before it.
+    return steps - steps % 10 * (100 <= steps < most), changes
 
 
 def _timeline(trainer: Trainer, steps: int) -> Timeline:
@@ -164,6 +166,7 @@ def _time_scoring(trainer: Trainer, seconds: float) -> _Cost:
 def _time_steps(trainer: Trainer, seconds: float) -> _Cost:
     """The second round has the same samples, augmented anew."""
     task, rounds, count = trainer.task, [], 2
+    most = min(trainer.timeline.total_steps // 10, _MOST_TRIAL_STEPS)
     names = (*task.shared_state, *task.rank_state)
     weights, state = copy.deepcopy((task.state_dict(), read_state(task, names)))
     for seed in (0, 1):
@@ -172,7 +175,8 @@ def _time_steps(trainer: Trainer, seconds: float) -> _Cost:
             while len(times) < count:
                 times.append(trainer.stepper.read(trainer.stepper.launch(stream)).seconds)
                 if not seed and len(times) == 2:
-                    count = distributed.gather(min(max(int(_TRIAL_SHARE * seconds / times[1]), 2), 100))[0]
+                    affordable = int(_TRIAL_SHARE * seconds / times[1])
+                    count = distributed.gather(max(min(affordable, most), 2))[0]
         rounds.append(sum(times[1:]) / (count - 1))
     task.load_state_dict(weights)
     write_state(task, state)

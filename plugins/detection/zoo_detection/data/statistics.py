@@ -26,6 +26,8 @@ def measure(scenes: PackedScenes) -> Facts:
         .round(3)
         .clip(0.01, 100)
         .tolist(),
+        "usual_object": round(float(np.median(shares)), 4),
+        "usual_objects": int(np.median(np.unique(owners, return_counts=True)[1])),  # in an image that has any
         "most_objects": int(np.bincount(owners).max()),
         "boxes_leave_image": bool((overhang > 0.1).mean() > 0.01),
     }

@@ -145,7 +145,8 @@ def _placed(shapes: list[Shape], crs: CRS | None, grid: tuple[Any, ...], may_be_
             points = np.array(warp.transform(crs, own_crs, points[:, 0], points[:, 1])).T
         except Exception:  # GDAL's errors have no public class; these points lie outside the scene's system
             return []
-    pixels = np.array(~transform * tuple(points.T)).T
+    to_pixels = np.reshape(~transform, (3, 3))[:2]
+    pixels = points @ to_pixels[:, :2].T + to_pixels[:, 2]
     moved, placed = iter(np.split(pixels, np.cumsum([len(ring) for ring in rings]))), []
     for shape in shapes:
         own = [next(moved) for _ in shape.fields["rings"]]
