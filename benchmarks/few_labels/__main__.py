@@ -2,7 +2,7 @@
 
 Usage: python -m benchmarks.few_labels SAMPLES [CASE...] [--only zoo|probe] [--out DIR] [--set KEY=VALUE]
 
-SAMPLES holds the data sets that docs/benchmarks.md names. The probes need transformers and scikit-learn.
+SAMPLES holds the data sets that docs/finetune.md names. The probes need transformers and scikit-learn.
 """
 
 import argparse
