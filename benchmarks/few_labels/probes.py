@@ -118,7 +118,7 @@ def scene_mask(data: Path, split_file: Path, size: tuple[int, int] = (896, 896),
     low, high = np.percentile(scene, [1, 99])
     patches = _tokens(Image.fromarray(np.uint8(255 * np.clip((scene - low) / (high - low), 0, 1))), size)[1:]
     held = np.zeros(mask.shape, np.uint8)
-    for name in json.loads(split_file.read_text())["sources"][0]["splits"]["val"]["names"]:
+    for name in json.loads(split_file.read_text())["sources"][0]["val"]["names"]:
         left, top = map(int, re.findall(r"\d+", name)[-2:])
         held[top : top + region, left : left + region] = 1
     seen = _patch_classes(held, size) == 0

@@ -97,7 +97,7 @@ def test_a_column_of_real_numbers_is_regression(cli, start):
     found = {
         Path(each["input"]).name: each["value"] for each in cli("predict", "run", "data", "--json").lines
     }
-    held = json.loads(Path("run/split.json").read_text())["sources"][0]["splits"]["val"]["names"]
+    held = json.loads(Path("run/split.json").read_text())["sources"][0]["val"]["names"]
     true, predicted = np.array([(truth[name], found[name]) for name in held]).T
     assert run.metrics["mae"] == pytest.approx(np.abs(true - predicted).mean(), abs=0.01)
     assert run.metrics["r2"] == pytest.approx(1 - ((true - predicted) ** 2).mean() / true.var(), abs=1e-3)

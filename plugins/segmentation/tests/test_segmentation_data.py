@@ -1,6 +1,7 @@
 """Pairing, the meaning of masks, and the split."""
 
 import json
+import random
 import shutil
 
 import numpy as np
@@ -281,3 +282,15 @@ def test_data_check_finds_a_scene_that_is_in_two_splits(tmp_path, write_scene):
         write_scene(tmp_path / split, name, seed=seed)
     (group,) = zoo.check_data("unet", tmp_path, width=1)["duplicates"]
     assert sorted(entry["name"] for entry in group) == ["train/images/b.tif", "val/images/c.tif"]
+
+
+def test_a_zoomed_and_turned_tile_keeps_its_mask_on_its_pixels(tmp_path, write_scene):
+    write_scene(tmp_path, "scene", (48, 72))
+    source = ImageMasks(tmp_path, ImageMaskOptions(val_fraction=0))
+    region = source.splits(source.facts())["train"].samples[0]
+    random.seed(0)
+    draw = RandomTile(40, 0.5, True, True, 0, np.zeros(1), np.ones(1), zoom=1.5, rotate=True)
+    pixels, masks = map(np.stack, zip(*(draw(region) for _ in range(20)), strict=True))
+    inside = masks != IGNORED
+    assert 0.5 < inside.mean() < 1 and np.array_equal(np.isnan(pixels[:, 0]), ~inside)
+    assert ((pixels[:, 0] > 2250) == masks)[inside].mean() > 0.97

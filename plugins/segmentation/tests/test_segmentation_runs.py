@@ -159,3 +159,11 @@ def test_an_exported_unet_takes_any_batch_and_size(learned, tmp_path):
         (logits,) = session.run(None, {"images": images.numpy()})
         np.testing.assert_allclose(logits, net(images).detach(), atol=1e-3)
     assert zoo.evaluate(tmp_path / "unet.onnx", data)["metrics"] == pytest.approx(run.metrics, abs=1e-3)
+
+
+def test_test_flips_make_a_prediction_mirror_with_its_tile(learned):
+    tile = 1000 + 2500 * torch.rand(1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    for flips in (False, True):
+        task = zoo.load(learned[1], test_flips=flips).task
+        (plain,), (mirrored,) = (task.predict((each, None)) for each in (tile, tile.flip(3)))
+        assert torch.allclose(plain, mirrored.flip(2), atol=1e-5) == flips

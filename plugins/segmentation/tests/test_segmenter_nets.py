@@ -163,3 +163,10 @@ def test_classes_that_differ_only_in_their_order_over_dates_need_the_dates(tmp_p
     options = tiny | {"variant": variant, "steps": 30, "lr": 0.02, "width": 4, "batch_size": 2}
     run = zoo.train("msfcn", write_seasons(tmp_path / "data", averaged), out=tmp_path / "run", **options)
     assert abs(run.metrics["kappa"]) < 0.15 if averaged else run.metrics["kappa"] > 0.85
+
+
+def test_balanced_pixels_give_torch_s_weighted_cross_entropy():
+    logits = torch.randn(1, 3, 4, 5, generator=torch.Generator().manual_seed(0))
+    masks = torch.tensor([0] * 14 + [1] * 4 + [2] + [IGNORED]).view(1, 4, 5)
+    expected = F.cross_entropy(logits, masks, torch.tensor([14.0, 4, 1]) ** -0.5, ignore_index=IGNORED)
+    torch.testing.assert_close(pixel_losses(logits, masks, 0.5)[0], expected)

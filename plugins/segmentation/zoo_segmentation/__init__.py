@@ -144,6 +144,19 @@ _FIXED_PHOTOS = {
     "lr_multipliers": {"head.*": 0.1},
     "least_val_samples": 3,
 }
+# A few scenes are soon learnt by heart, so the tiles vary widely and a ViT's last blocks learn slowly.
+_SMALL_TILES = {
+    "image_size": 126,
+    "batch_size": 4,
+    "frozen_stages": 3,
+    "lr_multipliers": {"backbone.*": 0.02, "head.*": 0.1},
+    "zoom": 1.3,
+    "rotate": True,
+    "colour_jitter": 0.4,
+    "pixel_balance": 0.7,
+    "test_flips": True,
+    "val_every": "20%",
+}
 
 ENCODER_UNET = BASE.model(
     "encoder-unet",
@@ -155,7 +168,7 @@ ENCODER_UNET = BASE.model(
     finetune={key: _FROM_ENCODER[key] for key in ("min_steps", "lr", "val_every")},
     recipes={
         "fixed-photos": _FIXED_PHOTOS,
-        "small-tiles": {"image_size": 128, "min_steps": 1000},
+        "small-tiles": _SMALL_TILES,
         "paper": _PAPER_SINGLE_DATE | {"head_fit": False, "lr_multipliers": {}},
     },
     check={"backbone": "test_resnet", "pretrained": False, "width": 2},
@@ -174,17 +187,12 @@ ENCODER_UNET = BASE.model(
 
 
 def offer(situation: Situation) -> Offer:
-    on_cpu, facts = situation.device == "cpu", situation.facts
-    if not facts.get("photos"):
-        reason = "a pretrained ResNet adapts to scenes of any bands"
-        recipe = "small-tiles" if on_cpu else ""
-        return Offer(model="encoder-unet", load=["backbone=resnet18-imagenet"], reason=reason, recipe=recipe)
+    start: dict[str, Any] = {"model": "encoder-unet", "load": ["backbone=dinov2-small"]}
+    if not situation.facts.get("photos"):
+        return Offer(**start, reason="DINOv2 adapts to scenes of any bands", recipe="small-tiles")
+    reason = "DINOv2's patches tell the things in a photo apart from a few masks"
+    if situation.device != "cpu":
+        return Offer(**start, reason=reason)
     # The features of all photos should fit into `cache_mb`.
     side = 224 if situation.samples > 900 else 336 if situation.samples > 300 else 0
-    return Offer(
-        model="encoder-unet",
-        load=["backbone=dinov2-small"],
-        reason="DINOv2's patches tell the things in a photo apart from a few masks",
-        recipe="fixed-photos" if on_cpu else "",
-        options={"image_size": side} if side and on_cpu else {},
-    )
+    return Offer(**start, reason=reason, recipe="fixed-photos", options={"image_size": side} if side else {})

@@ -1,5 +1,6 @@
 """The base class of segmenters: training, scoring and exporting a net that gives each pixel a class."""
 
+import functools
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -108,7 +109,7 @@ class Segmenter(NetTask):
         )
         options = self.options
         variation = options.flip, options.vertical_flip, options.colour_jitter
-        stretching = options.resize, options.least_crop
+        stretching = options.resize, options.least_crop, options.zoom, options.rotate
         return RandomTile(options.image_size, options.focus, *variation, mean, std, *stretching)
 
     @staticmethod
@@ -124,7 +125,7 @@ class Segmenter(NetTask):
     def loss(self, batch: Batch) -> Mapping[str, Tensor]:
         images, masks = batch
         logits = self(images)
-        classification, dice = pixel_losses(logits, masks)
+        classification, dice = pixel_losses(logits, masks, self.options.pixel_balance)
         # A loss that the user swaps in knows no ignored pixels, so it gets the others as its samples.
         if "classification" in self.options.losses and (labelled := masks != IGNORED).any():
             rows = logits.movedim(1, -1)[labelled]
@@ -143,10 +144,15 @@ class Segmenter(NetTask):
         logits = self(stretched(images, side, side)).float()
         return (rows.softmax(1) for rows in enlarged_rows(logits, *images.shape[2:]))
 
+    def _probabilities(self, tiles: Tensor) -> Tensor:
+        flips = ([], [3], [2], [2, 3]) if self.options.test_flips else ([],)
+        maps = (self(tiles.flip(axes)).flip(axes) if axes else self(tiles) for axes in flips)
+        return functools.reduce(torch.add, (each.float().softmax(1) for each in maps)).div_(len(flips))
+
     def _blended(self, images: Tensor) -> Iterator[Tensor]:
         return blended_rows(
             lambda rows: images[:, :, rows],
-            lambda tiles: self(tiles).float().softmax(1),
+            self._probabilities,
             (images.shape[2], images.shape[3]),
             self.options.image_size,
             self.options.overlap,

@@ -21,6 +21,12 @@ class BaseOptions(Options, frozen=True):
     focus: Annotated[float, about("Share of training tiles placed on a small class.", ge=0, le=1)] = 0.5
     flip: Annotated[bool, about("Mirror half of the training tiles.")] = True
     vertical_flip: Annotated[bool, about("Turn training tiles any way up, as views from above allow.")] = True
+    zoom: Annotated[float, about("Most that a training tile is enlarged or shrunk by.", ge=1, le=4)] = 1
+    rotate: Annotated[bool, about("Turn training tiles by any angle.")] = False
+    pixel_balance: Annotated[
+        float, about("A pixel's cross-entropy weighs its class's share to minus this power.", ge=0, le=1)
+    ] = 0
+    test_flips: Annotated[bool, about("Average each tile's prediction over its four mirror images.")] = False
     least_crop: Annotated[float, about("Least share of a side that `resize` trains on.", gt=0, le=1)] = 0.7
     colour_jitter: Annotated[float, about("Random contrast and brightness, in deviations.", ge=0, le=1)] = 0.2
 

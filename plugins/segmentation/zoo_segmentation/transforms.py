@@ -1,10 +1,12 @@
 """From a raw sample to tensors: whole for scoring, or one augmented tile for training."""
 
+import math
 import random
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from zoo_segmentation.resizing import stretched
@@ -51,12 +53,17 @@ class RandomTile:
     std: np.ndarray
     resize: bool = False
     least_crop: float = 0.7  # of a side, in a part that is stretched
+    zoom: float = 1
+    rotate: bool = False
 
     def __call__(self, area: Area) -> tuple[Tensor, Tensor]:
-        window = self._any_part(area) if self.resize else self._tile(area)
-        pixels, classes = area.read(window)
+        warp = None if self.resize else self._random_warp()
+        reach = self.side if warp is None else math.ceil(self.side * float(warp.abs().sum(1).max()))
+        pixels, classes = area.read(self._any_part(area) if self.resize else self._tile(area, reach))
         assert classes is not None
-        if self.resize:
+        if warp is not None:
+            pixels, classes = _warped(pixels, classes, warp, self.side)
+        elif self.resize:
             pixels = stretched(torch.from_numpy(pixels)[None], self.side, self.side)[0].numpy()
             rows, columns = (
                 (2 * np.arange(self.side) + 1) * size // (2 * self.side) for size in classes.shape
@@ -66,7 +73,7 @@ class RandomTile:
             gain, shift = (random.uniform(-self.jitter, self.jitter) for _ in range(2))
             pixels = pixels + gain * (pixels - self.mean) + shift * self.std
         if classes.shape != (self.side, self.side):
-            lacking = ((0, self.side - window.height), (0, self.side - window.width))
+            lacking = [(0, self.side - size) for size in classes.shape]
             pixels = np.pad(pixels, ((0, 0), *lacking), constant_values=np.nan)
             classes = np.pad(classes, lacking, constant_values=IGNORED)
         if self.flip and random.random() < 0.5:
@@ -76,12 +83,19 @@ class RandomTile:
             pixels, classes = np.rot90(pixels, turns, (1, 2)), np.rot90(classes, turns)
         return torch.from_numpy(pixels.copy()), torch.from_numpy(classes.copy())
 
-    def _tile(self, area: Area) -> Window:
-        has_choice = max(area.height, area.width) > self.side
+    def _random_warp(self) -> Tensor | None:
+        """The matrix from a tile's pixels to the scene's."""
+        if self.zoom == 1 and not self.rotate:
+            return None
+        scale, angle = self.zoom ** random.uniform(-1, 1), random.uniform(-math.pi, math.pi) * self.rotate
+        return scale * torch.tensor([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+
+    def _tile(self, area: Area, side: int) -> Window:
+        has_choice = max(area.height, area.width) > side
         pixel = _rare_pixel(area) if has_choice and random.random() < self.focus else None
         row, column = pixel or (None, None)
-        top, left = _start(area.height, self.side, row), _start(area.width, self.side, column)
-        return Window(top, left, min(self.side, area.height), min(self.side, area.width))
+        top, left = _start(area.height, side, row), _start(area.width, side, column)
+        return Window(top, left, min(side, area.height), min(side, area.width))
 
     def _any_part(self, area: Area) -> Window:
         share = random.uniform(self.least_crop, 1)
@@ -89,3 +103,17 @@ class RandomTile:
         return Window(
             random.randint(0, area.height - height), random.randint(0, area.width - width), height, width
         )
+
+
+def _warped(
+    pixels: np.ndarray, classes: np.ndarray, warp: Tensor, side: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A tile around the middle. What lies outside is empty and ignored."""
+    matrix = F.pad(warp * side / torch.tensor(classes.shape[::-1])[:, None], (0, 1))
+    grid = F.affine_grid(matrix[None], [1, 1, side, side], align_corners=False)
+    image, mask = (torch.from_numpy(each.astype(np.float32))[None] for each in (pixels, classes[None]))
+    image = F.grid_sample(image, grid, padding_mode="border", align_corners=False)[0]
+    mask = F.grid_sample(mask, grid, "nearest", "border", align_corners=False)[0, 0]
+    outside = (grid[0].abs() > 1).any(2)
+    image, mask = image.masked_fill(outside, math.nan), mask.masked_fill(outside, IGNORED)
+    return image.numpy(), mask.numpy().astype(classes.dtype)
