@@ -184,7 +184,14 @@ def test_tsm_exports_with_a_free_batch_size(runs, squares, tmp_path):
 
 def test_frozen_frame_features_see_which_way_a_square_moves(squares, tmp_path):
     """The backbone is random, and left and right have the same frames."""
-    options = {"backbone": "test_resnet", "pretrained": False, "image_size": 64, "steps": 6, "patience": 0}
+    options = {
+        "backbone": "test_vit",
+        "pretrained": False,
+        "image_size": 64,
+        "frames": 4,
+        "steps": 6,
+        "patience": 0,
+    }
     whole = zoo.train("frame-features", squares, out=tmp_path / "whole", **options)
     assert rows(whole.folder, "val")[0]["step"] == 0 and rows(whole.folder, "val")[0]["top1"] > 0.95
     with pytest.raises(zoo.Interrupted):

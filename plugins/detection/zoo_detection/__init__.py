@@ -35,7 +35,8 @@ _SHORT: dict[str, Any] = {
 _QUICK = _SHORT | {"lr": 1e-3, "pyramid_width": 64}
 _QUICK_HEAD = {"head_width": 256, "proposals": 300, "test_proposals": 300, "sampled_proposals": 128}
 
-_LIGHT = _QUICK | _QUICK_HEAD | {"steps": 900, "ema": True, "val_every": "20%"}
+_LIGHT = _QUICK | _QUICK_HEAD | {"steps": 900, "ema": True, "val_every": "25%"}
+_LIGHT |= {"auto_object_size": 28, "max_image_size": 352}
 
 _PAPER = {
     "backbone": "resnet50",

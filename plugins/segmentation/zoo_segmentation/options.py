@@ -49,12 +49,12 @@ class MACUNetOptions(BaseOptions, frozen=True):
 
 
 class EncoderOptions(BaseOptions, frozen=True):
-    resize: Annotated[  # type: ignore[assignment]
+    resize: Annotated[
         bool | Auto, about("Stretch each image to `image_size`; auto does so for photos, and tiles scenes.")
-    ] = "auto"
-    vertical_flip: Annotated[  # type: ignore[assignment]
+    ] = "auto"  # type: ignore[assignment]
+    vertical_flip: Annotated[
         bool | Auto, about("Turn training tiles any way up; auto does unless images are resized.")
-    ] = "auto"
+    ] = "auto"  # type: ignore[assignment]
     backbone: Annotated[
         str, about("The encoder: any net of timm. auto is the one loaded into it, else resnet18.")
     ] = "auto"

@@ -23,6 +23,7 @@ from zoo_trainer.timeline import Timeline
 log = logging.getLogger("zoo")
 
 _USED = 0.93  # of the time, since a machine's speed varies
+_CLOSING_MARGIN = 1.4  # a run that is cut short is slower than it was timed
 _EXIT_SECONDS = 2.5  # for the report, and for Python to end
 _SOLVING_SHARE, _MOST_SOLVING_SECONDS = 0.04, 30  # of the head fit
 _BYTES_SAVED_A_SECOND = 1e8  # counting the weights once; a save writes them about five times
@@ -49,8 +50,7 @@ class _Cost:
     @classmethod
     def of(cls, new: float, again: float) -> "_Cost":
         new, again = distributed.gather((new, again))[0]
-        # Otherwise the quicker round counts, since the first also pays for taking memory.
-        return cls(new, again) if again < _CACHED * new else cls(*[min(new, again)] * 2)
+        return cls(new, again) if again < _CACHED * new else cls(*[(new + again) / 2] * 2)
 
 
 def pace(trainer: Trainer, deadline: float, may_lengthen: bool) -> Pace:
@@ -114,7 +114,7 @@ def pace(trainer: Trainer, deadline: float, may_lengthen: bool) -> Pace:
     if steps < 1:
         raise _too_short(left())
     log.info(f"The time limit allows {steps:,} steps.")
-    return Pace(changes | {"steps": steps}, closing + _EXIT_SECONDS)
+    return Pace(changes | {"steps": steps}, _CLOSING_MARGIN * closing + _EXIT_SECONDS)
 
 
 def _too_short(left: float) -> ZooError:
@@ -138,8 +138,8 @@ def _length(
             times, changes[name] = allowed, f"{-(-100 // (allowed + 1))}%" if allowed else 0
         seconds -= times * cost
         steps = max(min(int(seconds / step), most), 0)
-    # Intervals such as 10% then end with the run, and not just before it.
-    return steps - steps % 10 * (100 <= steps < most), changes
+    # Intervals such as 10% or 25% then end with the run, and not just before it.
+    return steps - steps % 20 * (200 <= steps < most), changes
 
 
 def _timeline(trainer: Trainer, steps: int) -> Timeline:
@@ -160,7 +160,8 @@ def _time_scoring(trainer: Trainer, seconds: float) -> _Cost:
     first = timed(range(1))  # slower than the rest, as memory is first taken
     count = max(min(int(_TRIAL_SHARE * seconds / first), task.options.inference_batch_size, len(data) - 1), 1)
     indexes = range(len(data) - count, len(data))
-    return _Cost.of(timed(indexes) if len(data) > 1 else first, timed(indexes))
+    new, again = timed(indexes) if len(data) > 1 else first, timed(indexes)
+    return _Cost.of(new if again < _CACHED * new else again, again)  # a first batch takes memory too
 
 
 def _time_steps(trainer: Trainer, seconds: float) -> _Cost:
