@@ -103,6 +103,7 @@ def folder(tmp_path):
         lambda folder: write_geojson(folder, "EPSG:3857", "urn:ogc:def:crs:EPSG::3857"),
         lambda folder: write_geojson(folder, stated="urn:ogc:def:crs:OGC:1.3:CRS84"),
         lambda folder: write_geojson(folder, "EPSG:32616"),
+        lambda folder: write_coco(folder, lambda ring: [np.ravel(ring).astype(str).tolist()]),
     ],
 )
 def test_each_format_gives_the_mask_of_pycocotools(folder, write):

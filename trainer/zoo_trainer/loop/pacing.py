@@ -169,7 +169,8 @@ def _time_steps(trainer: Trainer, seconds: float) -> _Cost:
     task, rounds, count = trainer.task, [], 2
     most = min(trainer.timeline.total_steps // 10, _MOST_TRIAL_STEPS)
     names = (*task.shared_state, *task.rank_state)
-    weights, state = copy.deepcopy((task.state_dict(), read_state(task, names)))
+    weights = {name: each.to("cpu", copy=True) for name, each in task.state_dict().items()}
+    state = copy.deepcopy(read_state(task, names))
     for seed in (0, 1):
         trainer.state.step, times = 0, list[float]()
         with trainer.stepping(_timeline(trainer, 1000), seed) as stream:

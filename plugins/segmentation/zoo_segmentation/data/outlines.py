@@ -28,7 +28,7 @@ Size = tuple[int, int]  # width, height
 
 IGNORED_LABEL = "__ignore__"  # as LabelMe's own scripts have it
 
-_COCO_OUTLINE = re.compile(r'"segmentation"\s*:\s*(\[\s*\[?\s*[-\d]|\{\s*")', re.IGNORECASE)
+_COCO_OUTLINE = re.compile(r'"segmentation"\s*:\s*(\[\s*\[?\s*["\d-]|\{\s*")', re.IGNORECASE)
 _YOLO_OUTLINE = re.compile(r"^\s*\d+(\.0*)?([ \t,]+[-+.\de]+){6}", re.MULTILINE)
 _LABELME = re.compile(r'"shapes"\s*:\s*\[')
 _LARGEST_SHARE = 4
