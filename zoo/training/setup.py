@@ -206,10 +206,11 @@ def _warn_of_other_reading(resolved: Resolved, earlier: Sequence[Weights]) -> No
 
 
 def _with_fair_patience(resolved: Resolved, samples: int) -> Resolved:
-    """On tiny data an epoch is a step or two, too few to judge by whether training still gains."""
+    """On tiny data an epoch is a step or two, too few to judge by whether training betters a head fit."""
     options = resolved.options
     steps = max((options.epoch_size or samples) // options.batch_size, 1)
-    if not options.patience or options.val_every != "1ep" or "val_every" in resolved.given:
+    is_free = options.val_every == "1ep" and not {"val_every", "patience"} & resolved.given.keys()
+    if not (options.head_fit and options.patience and is_free):
         return resolved
     return resolved.changed({"val_every": f"{math.ceil(_STEPS_TO_JUDGE_BY / steps)}ep"})
 

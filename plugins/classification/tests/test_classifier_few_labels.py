@@ -92,7 +92,7 @@ def test_a_column_of_real_numbers_is_regression(cli, start):
         "classes"
     ]
     run = zoo.finetune(load=start, data="data/labels.csv", out="run", val_fraction=0.3, steps=5)
-    assert run.metrics["r2"] > 0.9 and "Predicted" in Path("run/report.html").read_text()
+    assert run.metrics["r2"] > 0.9 and "Predictions and true values" in Path("run/report.html").read_text()
 
     found = {
         Path(each["input"]).name: each["value"] for each in cli("predict", "run", "data", "--json").lines

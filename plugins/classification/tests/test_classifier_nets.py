@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from zoo import Weights, ZooError
 from zoo.catalog.discovery import find_model
-from zoo.models.weight_sources import identify
+from zoo.models.recognition import identify
 from zoo_classification.options import ClassifierOptions
 from zoo_classification.task import TimmClassifier
 from zoo_classification.transforms import Preparation, mix

@@ -97,7 +97,7 @@ def test_rows_follow_their_names_and_other_classes_reset_the_head(trained, tmp_p
 
 
 def test_finetune_never_ends_worse_than_the_head_fit(trained, data, tmp_path):
-    run = zoo.finetune(data=data, load=[str(trained.folder)], out=tmp_path / "run", lr=0.05, warmup=0)
+    run = zoo.finetune(data=data, load=[str(trained.folder)], out=tmp_path / "run", lr=1.0, warmup=0)
     fitted, ruined = rows(run, "val")
     assert fitted["step"] == 0 and ruined["top1"] < fitted["top1"]
     assert run.summary["stopped_early"] and run.summary["best"]["step"] == 0

@@ -119,7 +119,7 @@ def test_other_backbones_take_their_classifiers_weights(backbone):
 
 
 @pytest.mark.parametrize(
-    ("backbone", "message"), [("resnet1", "Did you mean"), ("test_vit", "no feature pyramid")]
+    ("backbone", "message"), [("resnet1", "Did you mean"), ("mixer_s32_224", "no feature pyramid")]
 )
 def test_unfit_backbones_are_refused(backbone, message):
     with pytest.raises(ZooError, match=message):

@@ -110,14 +110,14 @@ def test_an_onnx_export_predicts_as_its_net():
 
 @pytest.mark.hub
 def test_three_photos_teach_detr_a_new_name_for_what_it_finds(real_data):
-    content = json.loads((real_data / "coco_tiny/annotations/instances_val2017.json").read_text())
-    people = [each | {"segmentation": []} for each in content["annotations"] if each["category_id"] == 1]
-    large = sorted(
-        {each["image_id"] for each in people} - {e["image_id"] for e in people if e["area"] < 2000}
-    )
-    for split, chosen in (("train", large[:3]), ("val", large[3:6])):
+    files = [json.loads(file.read_text()) for file in sorted(real_data.glob("coco_tiny/annotations/inst*"))]
+    boxes = (each for file in files for each in file["annotations"])
+    people = [each | {"segmentation": []} for each in boxes if each["category_id"] == 1]
+    small = {each["image_id"] for each in people if each["area"] < 2000}
+    large = sorted({each["image_id"] for each in people} - small)
+    for split, chosen in (("train", large[:3]), ("val", large[3:])):
         Path("data", split).mkdir(parents=True)
-        images = [each for each in content["images"] if each["id"] in chosen]
+        images = [each for file in files for each in file["images"] if each["id"] in chosen]
         for each in images:
             shutil.copy(next(real_data.glob(f"coco_tiny/*/{each['file_name']}")), Path("data", split))
         own = {"images": images, "annotations": [each for each in people if each["image_id"] in chosen]}
