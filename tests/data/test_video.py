@@ -453,3 +453,17 @@ def test_a_forked_process_does_not_hang_on_the_decoders_that_it_inherits(tmp_pat
     finally:
         gc.enable()
     assert child.exitcode == 0
+
+
+def test_frames_stamped_in_the_order_of_decoding_come_in_the_order_of_showing(tmp_path):
+    with av.open(tmp_path / "clip.mp4", "w") as file:
+        stream = file.add_stream("libx264", 30, {"x264-params": "bframes=3:b-adapt=0:scenecut=0:keyint=12"})
+        stream.width = stream.height = 64
+        frames = [av.VideoFrame.from_ndarray(np.full((64, 64, 3), 6 * at, np.uint8)) for at in range(COUNT)]
+        for at, packet in enumerate([packet for frame in [*frames, None] for packet in stream.encode(frame)]):
+            packet.time_base, packet.pts, packet.dts = Fraction(1, 30), at, at
+            file.mux(packet)
+    video = Video(tmp_path / "clip.mp4")
+    assert [round(frame.pixels.mean() / 6) for frame in video.frames()] == list(range(COUNT))
+    assert (video.read([27, 14]).mean((1, 2, 3)) / 6).round().tolist() == [27, 14]
+    assert video.times == pytest.approx(np.arange(COUNT) / 30, abs=1e-3)

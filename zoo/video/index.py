@@ -124,6 +124,8 @@ def build_index(path: Path, number: int, period: float, first_packet: int, inter
         pts, dts, durations, sizes, hidden = table.T
         unstamped = container.format.name in _DECODE_ORDER_ONLY
         stamps = dts if unstamped else pts
+        # Some muxers stamp reordered frames as they are decoded, and then only the decoder knows their order.
+        unstamped = unstamped or bool(codec.has_b_frames and (np.diff(pts) > 0).all())
         regular = not (
             interlaced  # a packet may be one field
             or codec.name in ("vp8", "libvpx")  # its reference frames are packets that are never shown
