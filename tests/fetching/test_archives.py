@@ -7,6 +7,7 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from striped_images import write_classes
 
 from zoo import ZooError
 from zoo.downloads import archives, is_archive, locate, unpack
@@ -161,3 +162,36 @@ def test_size_limits_name_their_variable(tmp_path, monkeypatch, name, variable):
         unpack(archive)
     monkeypatch.setenv(variable, "2M")
     assert (unpack(archive) / "zeros").stat().st_size == 10**6
+
+
+def test_files_that_an_unpacked_folder_lost_come_back(tmp_path):
+    write_tar(tmp_path / "data.tar", [("a/1.txt", b"one"), ("b/2.txt", b"two")])
+    folder = unpack(tmp_path / "data.tar")
+    shutil.rmtree(folder / "b")
+    (folder / "notes.txt").write_text("mine")
+    assert unpack(tmp_path / "data.tar") == folder
+    assert (folder / "b/2.txt").read_bytes() == b"two" and (folder / "notes.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("member", "unpacked"), [("a.txt", True), ("net/data.pkl", False), ("[Content_Types].xml", False)]
+)
+def test_an_archive_is_known_by_its_content(tmp_path, member, unpacked):
+    with zipfile.ZipFile(tmp_path / "download.php", "w") as zipped:
+        zipped.writestr(member, "content")
+    assert locate(tmp_path / "download.php").is_dir() == unpacked
+
+
+def test_a_damaged_archive_of_the_user_s_stays(tmp_path):
+    (tmp_path / "data.zip").write_bytes(NOISE)
+    with pytest.raises(ZooError, match="Cannot unpack"):
+        locate(tmp_path / "data.zip")
+    assert (tmp_path / "data.zip").exists()
+
+
+def test_data_in_an_archive_with_no_suffix_is_read(cli, tmp_path):
+    data = write_classes(tmp_path / "data", ["red", "blue"], train=3, val=1)
+    shutil.move(shutil.make_archive(tmp_path / "packed", "zip", data), "download")
+    assert (
+        cli("data", "check", "resnet18", "--data", "download", "--json").json["splits"]["val"]["samples"] == 2
+    )

@@ -220,3 +220,16 @@ def test_data_comes_by_url_and_by_registry_name(server, tmp_path, monkeypatch):
         locate("pats.zip")
     Path("pets").mkdir()
     assert locate("pets") == Path("pets")
+
+
+@pytest.mark.parametrize(
+    "bad", [b'{"error": "quota"}', b"<?xml version='1.0'?><Error/>", b"PK\x03\x04 cut short"]
+)
+def test_a_download_that_proves_bad_is_fetched_again(server, tmp_path, bad):
+    server.content = bad
+    with pytest.raises(ZooError, match=r"gave a message|not kept"):
+        locate(server.url("data.zip"))
+    with zipfile.ZipFile(tmp_path / "good.zip", "w") as zipped:
+        zipped.writestr("a.txt", "right")
+    server.content = (tmp_path / "good.zip").read_bytes()
+    assert (locate(server.url("data.zip")) / "a.txt").read_text() == "right"

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import socket
 import threading
 import tomllib
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -211,3 +212,21 @@ def test_hints_point_to_where_the_core_came_from(tmp_path, monkeypatch):
     assert "./plugins/y ./plugins/x" in extras.plugin_command("x", "plugins/x", {"plugins/y": "y"})
     for unknown in ({}, {"url": (tmp_path / "deleted").as_uri(), "dir_info": {}}):
         assert hints(unknown) == [[".", "./plugins/x"], [".[video]"]]
+
+
+def test_a_server_that_trickles_is_given_up_on(cli, use, monkeypatch):
+    monkeypatch.setattr("zoo.registry.remote.TIMEOUT_SECONDS", 0.5)
+    done = threading.Event()
+
+    def trickle():
+        with listener.accept()[0] as line:
+            line.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
+            while not done.wait(0.1):
+                line.sendall(b" ")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, daemon=True).start()
+        use(f"http://127.0.0.1:{listener.getsockname()[1]}/registry.json")
+        outcome = cli("list")
+        done.set()
+    assert "timed out" in outcome.err and "resnet18" in outcome.out

@@ -18,6 +18,7 @@ from zoo.config.checking import data_records
 from zoo.config.resolving import Resolved
 from zoo.contract.data_source import DataSource
 from zoo.contract.records import Data
+from zoo.downloads.locations import is_packed
 from zoo_trainer.errors import ZooError
 
 log = logging.getLogger("zoo")
@@ -67,8 +68,11 @@ def _found(place: str, records: list[Data]) -> tuple[Data | None, Path]:
         refuse_stream(place)
     ranked = sorted(records, key=lambda record: -record.priority)
     path = downloads.locate(place, unpack_archives=False)
-    record = _first_to_recognise(path, ranked, records[0])
-    if record is None and path.is_file() and downloads.is_archive(path):
+    packed = is_packed(path)
+    # A source may read a file named as an archive, such as a shard. Under another name it would mistake one.
+    is_disguised = packed and not downloads.is_archive(path)
+    record = None if is_disguised else _first_to_recognise(path, ranked, records[0])
+    if record is None and packed:
         path = downloads.locate(path)
         record = _first_to_recognise(path, ranked, records[0])
     return record, path

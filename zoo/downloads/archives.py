@@ -1,6 +1,7 @@
 """Unpacking that cannot leave its folder or fill the disk."""
 
 import errno
+import gzip
 import hashlib
 import logging
 import lzma
@@ -22,11 +23,16 @@ from zoo_trainer.errors import ZooError, listing
 
 _SUFFIX = re.compile(r"\.(zip|tar|tgz|tbz2|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _ANY_RATIO_BYTES = 10**9  # blank masks compress a thousandfold, and this much does no harm
+_LIST = ".files"
 _ENTRY_BYTES = 512  # so that empty files count too
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, OSError)
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, gzip.BadGzipFile, EOFError)
 _DISK_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG}
 
 log = logging.getLogger("zoo")
+
+
+class DamagedArchive(ZooError):
+    pass
 
 
 def is_archive(path: str | Path) -> bool:
@@ -44,20 +50,46 @@ def unpack(archive: str | Path) -> Path:
     identity = os.fsencode(f"{archive.resolve()} {status.st_size} {status.st_mtime_ns}")
     home = cache_folder("unpacked") / hashlib.sha256(identity).hexdigest()[:24]
     folder = home / (_SUFFIX.sub("", archive.name).lstrip(".") or "archive")
-    if folder.is_dir():
+    if _is_whole(folder):
         return folder
     with locked(home, f"unpacking {archive}") as progress:
-        if not folder.is_dir():
+        if not _is_whole(folder):
             log.info(f"Unpacking {archive} into {folder}")
             partial = home / ".partial"
             shutil.rmtree(partial, ignore_errors=True)  # what a killed process left
             partial.mkdir()
             try:
                 _Extraction(archive, partial.resolve(), progress).run()
-                partial.rename(folder)
+                _put_in_place(partial, folder)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
     return folder
+
+
+def _names(folder: Path) -> set[str]:
+    start = len(str(folder)) + 1
+    return {os.path.join(top[start:], name) for top, _, files in os.walk(folder) for name in files}
+
+
+def _is_whole(folder: Path) -> bool:
+    """Cleaners of scratch disks delete old files one by one. A folder with no list is an older release's."""
+    try:
+        listed = os.fsdecode(folder.with_name(_LIST).read_bytes())
+    except FileNotFoundError:
+        return folder.is_dir()
+    return folder.is_dir() and _names(folder).issuperset(filter(None, listed.split("\0")))
+
+
+def _put_in_place(partial: Path, folder: Path) -> None:
+    """A folder that is there gets only what it lacks, since a run may be reading it."""
+    names = _names(partial)
+    folder.with_name(_LIST).write_bytes(os.fsencode("\0".join(names)))
+    if not folder.is_dir():
+        partial.rename(folder)
+        return
+    for name in names - _names(folder):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (partial / name).rename(folder / name)
 
 
 class _Extraction:
@@ -78,14 +110,18 @@ class _Extraction:
             for member in members(self.archive):
                 self._add(member)
             self._make_symlinks()
-        except (*_DAMAGE, NotImplementedError) as error:
+        except (*_DAMAGE, ValueError, OSError, NotImplementedError) as error:
             if getattr(error, "errno", None) in _DISK_ERRORS:
                 raise
             cause = "it is not a tar or zip file" if "\n" in str(error) else error
-            raise ZooError(
-                f"Cannot unpack {self.archive}: {cause}. If it is damaged or incomplete, delete it and get "
-                "it again; otherwise unpack it yourself, and give the folder."
-            ) from error
+            advice = "Unpack it yourself, and give the folder."
+            if isinstance(error, _DAMAGE):
+                advice = (
+                    "If it is damaged or incomplete, delete it and get it again; otherwise unpack it "
+                    "yourself, and give the folder."
+                )
+                raise DamagedArchive(f"Cannot unpack {self.archive}: {cause}. {advice}") from error
+            raise ZooError(f"Cannot unpack {self.archive}: {cause}. {advice}") from error
         for note, names in self.notes.items():
             log.warning(f"{self.archive.name}: {note}: {len(names):,} ({listing(names, 3)})")
 

@@ -18,6 +18,7 @@ from zoo_trainer.errors import ZooError
 
 log = logging.getLogger("zoo")
 
+_BINARY = (".zip", ".tar", ".gz", ".tgz", ".pt", ".pth", ".pyth", ".ckpt", ".bin", ".safetensors", ".onnx")
 _WHOLE = 64  # digits of a SHA-256, which then stands for the file wherever it came from
 
 
@@ -52,6 +53,15 @@ def fetch_checked(url: str, checksum: Checksum) -> Path:
                 f"file another way{f' (its {checksum})' if checksum else ''} and put it at {path}"
             ) from failure
     return path
+
+
+def discard(path: Path) -> bool:
+    """Remove a download that has proved bad. False for any other file, which stays."""
+    with suppress(OSError):
+        if path.with_name(f".{path.name}.checked").exists() and path.parents[1] == cache_folder("downloads"):
+            path.unlink()
+            return True
+    return False
 
 
 def _split_checksum(url: str, sha256: str) -> tuple[str, str]:
@@ -122,6 +132,11 @@ def _refuse_stand_in(url: str, partial: Path, path: Path) -> None:
         raise ZooError(
             f"{shown(url)} gave a web page, not a file. Use the direct link, or download it with a "
             f"browser and put it at {path}"
+        )
+    if path.suffix.lower() in _BINARY and re.match(rb"\s*(\{\s*\"|<\?xml)[^\0]*\Z", start):
+        answer = " ".join(start[:200].decode(errors="replace").split())
+        raise ZooError(
+            f"{shown(url)} gave a message, not the file: {answer}. Check the address, or try later."
         )
 
 

@@ -1,15 +1,15 @@
 """From what a user typed to a local file or folder."""
 
 import os
-import tarfile
 from pathlib import Path
 
-from zoo.downloads.archives import is_archive, unpack
-from zoo.downloads.files import fetch, is_url
-from zoo.downloads.members import is_zip
+from zoo.downloads.archives import DamagedArchive, is_archive, unpack
+from zoo.downloads.files import discard, fetch, is_url
+from zoo.downloads.members import holds_files
 from zoo.files import split_of
 from zoo_trainer.errors import ZooError, suggest
 
+_ZIPPED_FORMATS = (".pt", ".pth", ".pt2", ".ckpt", ".npz", ".xlsx", ".ods")
 _CLUTTER = {"thumbs.db", "desktop.ini"}
 
 
@@ -19,13 +19,26 @@ def locate(place: str | Path, *, unpack_archives: bool = True) -> Path:
     An archive gives its contents, without the folders that only wrap them.
     """
     path = Path(os.path.expanduser(place))
-    if str(place) and os.path.exists(path):
-        packed = is_archive(path)
-    else:
+    if not (str(place) and os.path.exists(path)):
         path = fetch(str(place)) if is_url(place) else _registered(str(place), path)
-        # A link such as .../download?id=7 says nothing of what it gives.
-        packed = is_archive(path) or (not path.suffix and (is_zip(path) or tarfile.is_tarfile(path)))
-    return _unwrapped(unpack(path)) if packed and unpack_archives else path
+    if not (unpack_archives and is_packed(path)):
+        return path
+    try:
+        return _unwrapped(unpack(path))
+    except DamagedArchive as error:
+        if not discard(path):
+            raise
+        raise ZooError(
+            f"The download {path.name} is no whole archive, so it was not kept. "
+            "Check the address, and try again."
+        ) from error
+
+
+def is_packed(path: Path) -> bool:
+    """A link such as .../download?id=7 says nothing of what it gives, so the content counts too."""
+    return is_archive(path) or (
+        path.suffix.lower() not in _ZIPPED_FORMATS and path.is_file() and holds_files(path)
+    )
 
 
 def _registered(name: str, path: Path) -> Path:

@@ -1,6 +1,7 @@
 """The entries of tar and zip archives, in one form."""
 
 import functools
+import re
 import stat
 import tarfile
 import zipfile
@@ -14,6 +15,7 @@ from zoo_trainer.errors import ZooError
 
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
 _LONGEST_LINK = 4096
+_PART_OF_ONE_FILE = re.compile(r"[^/]+/(data\.pkl|archive_format)|\[Content_Types\]\.xml|mimetype")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,21 @@ def is_zip(archive: Path) -> bool:
     """By the first bytes: `zipfile.is_zipfile` also accepts a tar whose last member is a zip."""
     with archive.open("rb") as file:
         return file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+
+
+def holds_files(file: Path) -> bool:
+    """Whether its content is an archive's, and not that of a checkpoint, a spreadsheet or numpy's arrays."""
+    try:
+        if not is_zip(file):
+            with tarfile.open(file) as tar:
+                return tar.next() is not None
+        with zipfile.ZipFile(file) as zipped:
+            names = zipped.namelist()
+    except zipfile.BadZipFile:
+        return True  # so that unpacking names the damage
+    except (OSError, EOFError, ValueError, tarfile.TarError):
+        return False
+    return not (any(map(_PART_OF_ONE_FILE.fullmatch, names)) or all(name.endswith(".npy") for name in names))
 
 
 def members(archive: Path) -> Iterator[Member]:

@@ -4,9 +4,11 @@ import hashlib
 import http.client
 import logging
 import os
+import threading
 import time
 import urllib.request
 from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
 from typing import TypeVar
 
@@ -48,12 +50,27 @@ def _download(url: str, path: Path) -> None:
     if is_offline():
         raise ZooError(f"Cannot fetch {shown(url)}: ZOO_OFFLINE is set.")
     try:
-        with urllib.request.urlopen(request_for(url), timeout=TIMEOUT_SECONDS) as response:
-            content = response.read(MAX_BYTES + 1)
+        content = _requested(url).result(TIMEOUT_SECONDS)
         if len(content) > MAX_BYTES:
             raise ZooError(f"{shown(url)} is over {MAX_BYTES >> 20} MB, too large for a registry.")
         path.write_bytes(content)
     except (OSError, ValueError, http.client.HTTPException) as error:
+        cause = str(error) or f"timed out after {TIMEOUT_SECONDS} s"
         raise ZooError(
-            f"Cannot fetch {shown(url)}: {error}. Check the address and the connection."
+            f"Cannot fetch {shown(url)}: {cause}. Check the address and the connection."
         ) from error
+
+
+def _requested(url: str) -> Future[bytes]:
+    """In a thread that can be left behind: a socket's time-out covers neither the look-up nor a trickle."""
+    answer: Future[bytes] = Future()
+
+    def request() -> None:
+        try:
+            with urllib.request.urlopen(request_for(url), timeout=TIMEOUT_SECONDS) as response:
+                answer.set_result(response.read(MAX_BYTES + 1))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=request, daemon=True).start()
+    return answer
