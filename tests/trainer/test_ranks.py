@@ -1,7 +1,9 @@
 """Several processes on one machine."""
 
+import functools
 import os
 import signal
+import tempfile
 
 import pytest
 import torch
@@ -97,3 +99,10 @@ def test_damaged_samples_are_counted_over_all_ranks(tmp_path):
     data = {"train": Blobs(40, damaged={1, 30}), "val": Blobs(21, damaged={9})}
     run = zoo.train(CLASSIFIER, data, out=tmp_path, devices=2, epochs=1)
     assert sorted(run.summary["bad_samples"]) == ["sample 1", "sample 30", "val sample 9"]
+
+
+def test_ranks_meet_in_a_temporary_folder_of_any_name(tmp_path, monkeypatch):
+    (tmp_path / "a b#c?").mkdir()
+    inside = functools.partial(tempfile.TemporaryDirectory, dir=tmp_path / "a b#c?")
+    monkeypatch.setattr(tempfile, "TemporaryDirectory", inside)
+    assert zoo.train(CLASSIFIER, blobs(), out=tmp_path / "run", steps=2, devices=2).step == 2

@@ -66,7 +66,7 @@ def _environment(rank: int, count: int, scratch: Path) -> dict[str, str]:
     if sys.platform == "linux":
         defaults["GLOO_SOCKET_IFNAME"] = "lo"
     place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count}
-    meeting = {"ZOO_RENDEZVOUS": (scratch / "rendezvous").as_uri()}
+    meeting = {"ZOO_RENDEZVOUS": str(scratch / "rendezvous")}
     return defaults | dict(os.environ) | {name: str(value) for name, value in place.items()} | meeting
 
 

@@ -63,6 +63,11 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
             stored, steps_done = SplitFile.read(resumed.split), saved[-1]
 
         loads = [] if stored else plan.take_loads()
+        if placement.device.type == "cuda" and placement.cores < 2:
+            log.warning(
+                "This GPU has no CPU core to itself for reading data, so it will mostly wait. Give the job "
+                "several cores for each GPU; under SLURM that is --cpus-per-task."
+            )
         data = open_data(plan, loads, stored)
         model = build_model(data, loads, stored, placement)
         scores_start = bool(options.load and (options.prune or options.teacher))

@@ -1,24 +1,21 @@
 """Reading samples into batches, in this process or in loader processes."""
 
 import math
-import signal
-import sys
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
 from zoo_trainer.batching.bad_samples import BadSamples
+from zoo_trainer.batching.loaders import loading
 from zoo_trainer.batching.sampler import Sampler, as_array
 from zoo_trainer.contract.split import Split
 from zoo_trainer.errors import SampleError, ZooError
 from zoo_trainer.hardware.devices import Placement, map_tensors
 from zoo_trainer.hardware.seeding import SampleSeeder, derive_seed
-from zoo_trainer.hardware.signals import STOP_SIGNALS
 from zoo_trainer.timeline import Timeline
 
 
@@ -105,48 +102,15 @@ class _Reader(Dataset[LoadedBatch]):
         return loaded
 
 
-def _leave_signals_to_the_trainer(worker: int) -> None:
-    # Terminals and schedulers signal the whole group, and the trainer needs its loaders until it has saved.
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-
-
-def _as_it_is(loaded: Any) -> Any:
-    return loaded
-
-
 def _read(
     reader: _Reader, requests: Iterable[BatchRequest], workers: int, placement: Placement
 ) -> Generator[LoadedBatch, None, None]:
-    pin = placement.device.type == "cuda"
-    stream: Iterator[LoadedBatch] = map(reader.__getitem__, requests)
-    if workers or pin:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "This DataLoader will create")
-            loader = DataLoader(
-                reader,
-                batch_size=None,
-                sampler=requests,
-                num_workers=workers,
-                collate_fn=_as_it_is,
-                pin_memory=pin,
-                worker_init_fn=_leave_signals_to_the_trainer,
-                multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
-                generator=torch.Generator(),
-            )
-            stream = iter(loader)
-    try:
+    with loading(reader, requests, workers, pin=placement.device.type == "cuda") as stream:
         for loaded in stream:
             if loaded.error:
                 raise loaded.error
             loaded.batch = placement.move(loaded.batch)
             yield loaded
-    finally:
-        if hasattr(stream, "_shutdown_workers"):
-            stream._shutdown_workers()
-            # torch ends a busy loader with SIGTERM, which ours ignore.
-            for process in getattr(stream, "_workers", ()):
-                process.kill()
 
 
 def read_in_order(

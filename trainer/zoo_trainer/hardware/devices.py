@@ -78,12 +78,17 @@ class Placement:
         self.runs_ahead = self.device.type == "cuda"  # a step's numbers are read a step later
 
     @property
+    def cores(self) -> int:
+        """This rank's share."""
+        return usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+    @property
     def workers(self) -> int:
         if self._options.workers != "auto":
             return self._options.workers
         if sys.platform != "linux":  # without fork, each loader runs the user's script and imports torch anew
             return 0
-        cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        cores = self.cores
         # On a CPU the loader and the net compete for the same cores.
         return min(cores // 6 if self.device.type == "cpu" else cores - 1, 8) if cores else 0
 

@@ -36,12 +36,14 @@ def process_group(device: torch.device, timeout_minutes: float) -> Iterator[None
     """Join the ranks that torchrun's variables describe, if there are any."""
     owned = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not _active()
     if owned:
+        # A store, since torch would not decode the spaces in a file's URL.
+        count, file = int(os.environ["WORLD_SIZE"]), os.environ.get("ZOO_RENDEZVOUS")
         dist.init_process_group(
             # What the loop exchanges goes over gloo, since NCCL would have it wait for the GPU.
             "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
-            init_method=os.environ.get("ZOO_RENDEZVOUS", "env://"),
+            store=dist.FileStore(file, count) if file else None,
             rank=int(os.environ["RANK"]),
-            world_size=int(os.environ["WORLD_SIZE"]),
+            world_size=count,
             timeout=timedelta(minutes=timeout_minutes),
         )
     try:

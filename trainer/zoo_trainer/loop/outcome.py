@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from zoo_trainer.batching.bad_samples import TooManyBad
+from zoo_trainer.batching.loaders import LoaderDied
 from zoo_trainer.contract.events import TrackerGroup
 from zoo_trainer.errors import Interrupted, ZooError
 from zoo_trainer.hardware import distributed
@@ -99,10 +100,13 @@ def _explained(error: BaseException, folder: RunFolder, saved_step: int | None) 
             f"{error}{intact} Changed data needs a new run. To go on without those samples, "
             f"give a higher --set max_bad_share=SHARE to: {folder.resume_command}"
         )
-    if isinstance(error, RuntimeError) and str(error).startswith("DataLoader worker"):
+    if isinstance(error, LoaderDied) or str(error).startswith("DataLoader worker"):
+        resume = (
+            "" if saved_step is None else f" To go on, perhaps with fewer --workers: {folder.resume_command}"
+        )
         return ZooError(
-            f"{' '.join(str(error).split())}{intact} A loader process may have run out of memory or shared "
-            "memory. Try --workers 0."
+            f"{' '.join(str(error).split())} The loader may have run out of memory or shared memory."
+            f"{intact}{resume}"
         )
     if isinstance(error, WriteFailed):
         return WriteFailed(f"{error}{intact} Mend that, then: {folder.resume_command}")

@@ -11,6 +11,7 @@ from torch import nn
 
 from zoo_trainer.batching.bad_samples import TooManyBad
 from zoo_trainer.batching.batches import LoadedBatch, Prepared, read_for_training, training_requests
+from zoo_trainer.batching.loaders import LoaderDied
 from zoo_trainer.batching.sampler import Sampler
 from zoo_trainer.contract.events import RunInfo, Tracker, TrackerGroup
 from zoo_trainer.contract.split import Split
@@ -152,7 +153,7 @@ class Trainer:
                     self.freezing.enter_training_mode()
                 self._log.announce_step()
                 with timed(state.step):
-                    self._log.add_step(self.stepper.launch(stream))
+                    self._take_step(stream)
                 self._is_late = state.step < self.timeline.total_steps and self._stopping.is_late()
                 if self._is_late:
                     log.info(
@@ -166,6 +167,15 @@ class Trainer:
                         self._save()
                         raise interruption(stop_signal, state.step, self._folder)
                 self._close_step()
+
+    def _take_step(self, stream: Iterator[LoadedBatch]) -> None:
+        try:
+            self._log.add_step(self.stepper.launch(stream))
+        except LoaderDied:
+            # Otherwise the step may be half taken, or the other ranks would not join the save.
+            if self.options.accumulate == 1 and distributed.world_size() == 1:
+                self._save()
+            raise
 
     def _close_step(self) -> None:
         """What is due after a step: validation, samples, a checkpoint, a stop."""
