@@ -1,7 +1,11 @@
 """Errors whose message is meant for the user, and near matches to put in them."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+# Control characters but the tab and the line feed, other line breaks, overrides of direction, and surrogates.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]")
 
 
 class ZooError(Exception):
@@ -34,4 +38,13 @@ def listing(items: Iterable[object], limit: int = 5) -> str:
     """The first few items, and a count of the rest."""
     names = [str(item) for item in items]
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest
+    return one_line(", ".join(names[:limit])) + rest
+
+
+def printable(text: str) -> str:
+    """Spell out what a terminal would obey or cannot encode: file and class names may hold anything."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")

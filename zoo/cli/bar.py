@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from zoo.cli.console import printable
+from zoo_trainer.errors import printable
 
 _BAR_WIDTHS = (10, 40)
 _SECONDS_BETWEEN_DRAWS = 0.2

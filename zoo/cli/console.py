@@ -4,7 +4,6 @@ import json
 import logging
 import math
 import os
-import re
 import shutil
 import sys
 import textwrap
@@ -14,7 +13,8 @@ from typing import Any
 
 import click
 
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+from zoo_trainer.errors import printable
+
 _GAP = "  "
 _WIDEST_COLUMN = 36  # a longer cell pushes its own row aside, not every row
 _NARROWEST_WRAP = 24
@@ -22,11 +22,6 @@ _NARROWEST_WRAP = 24
 
 def rank() -> int:
     return int(os.environ.get("RANK", 0)) if int(os.environ.get("WORLD_SIZE", 1)) > 1 else 0
-
-
-def printable(text: str) -> str:
-    """Spell out what a terminal would obey or cannot encode: file and class names may hold anything."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def result(text: str = "", *, bold: bool = False) -> None:

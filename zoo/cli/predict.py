@@ -9,7 +9,7 @@ import click
 
 import zoo
 from zoo.cli import completion, console, flags
-from zoo_trainer.errors import ZooError, listing
+from zoo_trainer.errors import ZooError, listing, one_line
 
 _FEW = 5
 
@@ -38,9 +38,9 @@ def predict(
         if as_json:
             console.result_json(record, indent=None)
         elif "error" in record:
-            console.error(record["error"])
+            console.error(one_line(record["error"]))
         else:
-            console.result(_sentence(record))
+            console.result(one_line(_sentence(record)))
     if failed:
         raise ZooError(f"No result for {console.counted(len(failed), 'input')}: {listing(failed)}.")
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from zoo.cli import console
 from zoo_trainer.contract.events import RunInfo, StepInfo, Tracker
+from zoo_trainer.errors import printable
 
 if TYPE_CHECKING:
     from zoo.cli.bar import Bar
@@ -125,4 +126,4 @@ def _start_bar(label: str, done: int, total: int) -> "Bar | None":
         return None
     from zoo.cli.bar import Bar
 
-    return Bar.start(console.printable(label), done, total)
+    return Bar.start(printable(label), done, total)

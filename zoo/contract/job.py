@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from zoo.contract.media import Text
+from zoo.contract.outputs import Outputs
 from zoo_trainer.contract.task import Task
 from zoo_trainer.errors import SampleError, ZooError
 from zoo_trainer.hardware.devices import Placement
@@ -32,7 +33,9 @@ class Job:
         self._transform = task.transform(training=False)
         self._many = len(items) > self.batch_size  # for one batch, folding costs more than it saves
         self._folded: AbstractContextManager[Any] | None = None
-        self._taken = {item.resolve() for item in items if isinstance(item, Path)}
+        self._outputs = Outputs(
+            out or Path("predictions"), (item for item in items if isinstance(item, Path))
+        )
 
     def run(self, samples: Sequence[Any]) -> list[Any]:
         """`Task.predict`'s output for each raw sample, in one batch."""
@@ -66,23 +69,15 @@ class Job:
         return {"input": str(item) if isinstance(item, Path | str) else type(item).__name__, **fields}
 
     def output_path(self, item: Any, suffix: str) -> Path:
-        """A path in the output folder, named after the input. It is never an input's or another output's."""
-        folder = self.out or Path("predictions")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise ZooError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
+        """A path in the output folder, named after the input. It replaces only an earlier call's output."""
         if isinstance(item, Path):
             stem = item.stem
         else:
             stem = re.sub(r"\W+", "-", item[:40]).strip("-").lower() if isinstance(item, Text) else ""
-        stem = stem or "output"
-        path, copy = folder / f"{stem}{suffix}", 1
-        while path.resolve() in self._taken:
-            copy += 1
-            path = folder / f"{stem}-{copy}{suffix}"
-        self._taken.add(path.resolve())
-        return path
+        return self._outputs.free_path(stem or "output", suffix)
+
+    def _close(self) -> None:
+        self._outputs.close()
 
     def _prepare(self, item: Any, read: Callable[[Any, "Job"], Any]) -> Any:
         seed_globals(self.options.seed)

@@ -59,8 +59,11 @@ class Predictor:
                 return function(*arguments)
 
         records = iter(apart(self._source.predict, items, job))
-        while (record := apart(next, records, None)) is not None:
-            yield record
+        try:
+            while (record := apart(next, records, None)) is not None:
+                yield record
+        finally:
+            job._close()
 
 
 def source_for(trained: Trained) -> tuple[type[DataSource], Any]:

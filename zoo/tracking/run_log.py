@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo_trainer.contract.events import Tracker
-from zoo_trainer.errors import ZooError
+from zoo_trainer.errors import ZooError, printable
 
 log = logging.getLogger("zoo")
 
@@ -36,7 +36,7 @@ class RunLog(logging.Handler, Tracker):
         self.add(f"Writing to {path.parent}")
 
     def add(self, text: str) -> None:
-        self._waiting.append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n")
+        self._waiting.append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(text)}\n")
         if self._path:
             # A full disk must be reported by the save that it stops, not by the log.
             with suppress(OSError), self._path.open("a", encoding="utf-8", errors="backslashreplace") as file:
