@@ -114,14 +114,13 @@ class _Extraction:
             if getattr(error, "errno", None) in _DISK_ERRORS:
                 raise
             cause = "it is not a tar or zip file" if "\n" in str(error) else error
-            advice = "Unpack it yourself, and give the folder."
-            if isinstance(error, _DAMAGE):
-                advice = (
-                    "If it is damaged or incomplete, delete it and get it again; otherwise unpack it "
-                    "yourself, and give the folder."
-                )
-                raise DamagedArchive(f"Cannot unpack {self.archive}: {cause}. {advice}") from error
-            raise ZooError(f"Cannot unpack {self.archive}: {cause}. {advice}") from error
+            finding = f"Cannot unpack {self.archive}: {cause}."
+            if not isinstance(error, _DAMAGE):
+                raise ZooError(f"{finding} Unpack it yourself, and give the folder.") from error
+            raise DamagedArchive(
+                f"{finding} If it is damaged or incomplete, delete it and get it again; otherwise unpack it "
+                "yourself, and give the folder."
+            ) from error
         for note, names in self.notes.items():
             log.warning(f"{self.archive.name}: {note}: {len(names):,} ({listing(names, 3)})")
 

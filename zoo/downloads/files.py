@@ -58,7 +58,7 @@ def fetch_checked(url: str, checksum: Checksum) -> Path:
 def discard(path: Path) -> bool:
     """Remove a download that has proved bad. False for any other file, which stays."""
     with suppress(OSError):
-        if path.with_name(f".{path.name}.checked").exists() and path.parents[1] == cache_folder("downloads"):
+        if _check_mark(path).exists() and path.parents[1] == cache_folder("downloads"):
             path.unlink()
             return True
     return False
@@ -163,8 +163,12 @@ def _stamp(path: Path) -> str:
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
+def _check_mark(path: Path) -> Path:
+    return path.with_name(f".{path.name}.checked")
+
+
 def _mark_checked(path: Path) -> None:
-    path.with_name(f".{path.name}.checked").write_text(_stamp(path))
+    _check_mark(path).write_text(_stamp(path))
 
 
 def _is_ready(path: Path, checksum: Checksum) -> bool:
@@ -172,5 +176,5 @@ def _is_ready(path: Path, checksum: Checksum) -> bool:
     if not checksum:
         return path.is_file()
     with suppress(OSError):
-        return path.with_name(f".{path.name}.checked").read_text() == _stamp(path)
+        return _check_mark(path).read_text() == _stamp(path)
     return False

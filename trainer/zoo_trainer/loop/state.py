@@ -17,6 +17,7 @@ from zoo_trainer.optimizing.ema import Average
 from zoo_trainer.optimizing.engine import Engine, ExtraTerms
 from zoo_trainer.optimizing.stages import Stages
 from zoo_trainer.optimizing.step_values import WeightedMeans
+from zoo_trainer.scoring.class_statistics import KEY
 from zoo_trainer.scoring.scoreboard import Scoreboard
 from zoo_trainer.timeline import Timeline
 
@@ -87,9 +88,7 @@ class RunState:
             "seconds": self.seconds,
             "loads": self.loads,
             "head_fitted": self.head_fitted,
-            **(
-                {"class_statistics": self.class_statistics} if self.class_statistics and not self.step else {}
-            ),
+            **({KEY: self.class_statistics} if self.class_statistics and not self.step else {}),
             "validation_owed": self.validation_owed,
             "bad_samples": {"train": self.bad_train.causes, "val": self.bad_val.causes},
             "unlogged": self.unlogged.sums,
