@@ -1,47 +1,18 @@
 """The work that is timed. A case runs zoo and then its peers, once each, and names what it measured."""
 
 import json
-import os
-import statistics
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 
 from benchmarks.speed import pictures
 from benchmarks.speed.processes import Failed, program, run, zoo
-from benchmarks.speed.rows import GOAL, PLUGINS, Reading
+from benchmarks.speed.rows import GOAL, Reading
 from benchmarks.speed.run_files import SavedModel, rows, step_seconds
+from benchmarks.speed.startup import startup
+from benchmarks.speed.trial import Readings, Trial
 
 RESNET18, RESNET50 = "timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"
 _PATIENCE = 10  # times zoo's time to the goal, after which a peer is stopped
 _BURST_SECONDS = 0.002  # lines that arrive closer together are of one batch
-
-Readings = dict[str, Reading]
-
-
-@dataclass
-class Trial:
-    """One repeat of a case."""
-
-    seed: int
-    out: Path  # an empty folder
-    inputs: Path  # a folder for generated data, kept between repeats
-    data: Path  # the user's class folders
-    cores: int
-    workers: int  # the loader processes that zoo takes on this machine
-    reduced: bool
-
-    def size(self, full: int, reduced: int) -> int:
-        return reduced if self.reduced else full
-
-    def zoo(self, *arguments: object, **options: object) -> list[object]:
-        settings = (f"--set={name}={value}" for name, value in options.items())
-        return zoo(*arguments, *settings, "--device=cpu", f"--seed={self.seed}", "--out", self.out / "zoo")
-
-    def peer(self, module: str, name: str, data: Path, **flags: object) -> list[object]:
-        flags = {"seed": self.seed, "workers": self.workers, "out": self.out / name} | flags
-        return program(f"peers.{module}", name, data, *(f"--{key}={value}" for key, value in flags.items()))
 
 
 def finetune(trial: Trial) -> Readings:
@@ -139,33 +110,6 @@ def predict(trial: Trial) -> Readings:
     if (gap := max(abs(scores[0][file] - score) for file, score in scores[1].items())) > 1e-3:
         raise Failed(f"zoo's scores differ from timm's by up to {gap:.3g}.")
     return readings
-
-
-def startup(trial: Trial) -> Readings:
-    paths = [str(_many_plugins(trial.inputs / "site")), *filter(None, [os.environ.get("PYTHONPATH")])]
-    crowded = {"PYTHONPATH": os.pathsep.join(paths), "PYTHONDONTWRITEBYTECODE": ""}
-    if len(run(zoo("list", "made-up"), variables=crowded).lines) < PLUGINS:  # this also compiles them
-        raise Failed("zoo list does not show the made-up plugins.")
-    launches = {
-        "zoo": lambda: run(zoo("list")),
-        "crowded": lambda: run(zoo("list"), variables=crowded),
-        "torch": lambda: run([sys.executable, "-c", "import torch"]),
-    }
-    rounds = [{name: launch().seconds for name, launch in launches.items()} for _ in range(trial.size(3, 1))]
-    return {name: Reading(statistics.median(times[name] for times in rounds)) for name in launches}
-
-
-def _many_plugins(site: Path) -> Path:
-    """Packages that look installed to a Python with `site` on its path."""
-    for number in range(0 if site.exists() else PLUGINS):
-        module, model = f"made_up_{number}", f"made-up-{number}"
-        info = site / f"{module}-1.0.dist-info"
-        info.mkdir(parents=True)
-        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {model}\nVersion: 1.0\n")
-        (info / "entry_points.txt").write_text(f"[zoo.models]\n{model} = {module}:MODEL\n")
-        record = f"zoo.Model({model!r}, 'Made up', '{module}_task:Net', data='image-folders', api=1)"
-        (site / f"{module}.py").write_text(f"import zoo\nMODEL = {record}\n")
-    return site
 
 
 CASES: dict[str, Callable[[Trial], Readings]] = {
