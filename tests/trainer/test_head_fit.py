@@ -10,7 +10,8 @@ from zoo import SampleError, Split, Task
 from zoo_trainer.batching.batches import Prepared
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.options import TrainerOptions
-from zoo_trainer.scoring.head_fit import Start, can_fit_head, choose_samples, fit_head, fit_rows
+from zoo_trainer.scoring.head_fit import Start, choose_samples, fit_head, fit_rows
+from zoo_trainer.scoring.head_layer import can_fit_head
 
 WIDTH = 24
 CENTRES = 2.2 * torch.eye(4, WIDTH)

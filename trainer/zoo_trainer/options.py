@@ -73,6 +73,7 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     head_fit: Annotated[bool, about("Fit the head on features computed once, before step 1.")] = False
     head_fit_mb: Annotated[float, about("Memory for the head fit's features and logits.", gt=0)] = 512
     head_fit_samples: Annotated[int, about("Most samples that the head fit reads; 0 all.", ge=0)] = 0
+    head_fit_int8: Annotated[bool, about("Let the head fit read in int8, if a check shows no harm.")] = True
     least_val_samples: Annotated[
         int, about("If fewer would be held out, a head fit takes all and cross-validates.", ge=0)
     ] = 0
@@ -124,6 +125,9 @@ class TrainerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     sample_every: Annotated[Moment, about("Interval of files in samples/; 0 only at the end.")] = "20%"
     save_every: Annotated[Moment, about("Interval of checkpoints, beside `save_minutes`.")] = 0
     save_minutes: Annotated[float, about("Wall time between checkpoints; 0 is off.", ge=0)] = 10
+    save_in_background: Annotated[bool, about("Write checkpoints from a copy, while training goes on.")] = (
+        True
+    )
     keep_checkpoints: Annotated[int, about("Newest checkpoints to keep, beside the best.", ge=1)] = 2
 
     @property

@@ -1,18 +1,25 @@
-"""What a frozen net gave for each sample, so that a run computes it once."""
+"""What a frozen net gave for each sample, so that it is computed once."""
 
-import hashlib
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
+from zoo.base.bounded_cache import FEATURES
+from zoo_trainer.speed import int8
+from zoo_trainer.speed.stored_outputs import StoredOutputs, can_probe, digest
+
+_LEAST_STORED = 1_000_000  # weights; a smaller net is about as quick as the disk
+_MOST_SHAPES = 4  # of samples that go to the disk, since each costs one more pass
+
 
 class FeatureCache:
-    """Keyed by the sample's values, in at most `megabytes`. What does not fit is computed each time."""
+    """Keyed by the sample's values, in at most `megabytes` of memory, and on disk for later runs."""
 
     def __init__(self, megabytes: float) -> None:
-        self._room = megabytes * 2**20
-        self._features: dict[tuple[object, ...], Tensor] = {}
+        self._room, self._is_on = megabytes * 2**20, megabytes > 0
+        self._features: dict[tuple[bytes, bool], Tensor] = {}
+        self._stored: dict[tuple[object, ...], StoredOutputs] = {}
 
     def __call__(self, compute: Callable[[Tensor], Tensor], net: nn.Module, inputs: Tensor) -> Tensor:
         """`compute(inputs)`, which may depend on nothing else but the weights of `net`.
@@ -22,15 +29,34 @@ class FeatureCache:
         is_frozen = not any(parameter.requires_grad for parameter in net.parameters())
         if not is_frozen or inputs.device.type != "cpu" or torch.compiler.is_compiling():
             return compute(inputs)
-        return torch.cat([self._one(compute, sample) for sample in inputs.split(1)])
+        with int8.suspended():
+            return torch.cat([self._one(compute, net, sample) for sample in inputs.split(1)])
 
-    def _one(self, compute: Callable[[Tensor], Tensor], sample: Tensor) -> Tensor:
-        """Alone, so that a resumed run, whose cache is empty, rounds as the first did."""
+    def _one(self, compute: Callable[[Tensor], Tensor], net: nn.Module, sample: Tensor) -> Tensor:
+        """Alone, so that it is rounded in the same way whatever the cache holds already."""
         sample = sample.detach().flatten().view(sample.shape)  # in one layout, whatever the batch had
-        digest = hashlib.sha1(sample.float().numpy().data, usedforsecurity=False).digest()
-        key = (digest, sample.shape, torch.is_autocast_enabled("cpu"))
-        if (features := self._features.get(key)) is None:
+        key = (digest(sample), torch.is_autocast_enabled("cpu"))
+        if (features := self._features.get(key)) is not None:
+            return features
+        stored = self._on_disk(compute, net, sample)
+        if (features := stored.load(key[0]) if stored else None) is None:
             features = compute(sample).clone()
-            if features.nbytes <= self._room:
-                self._features[key], self._room = features, self._room - features.nbytes
+            if stored:
+                stored.store(key[0], features)
+        if features.nbytes <= self._room:
+            self._features[key], self._room = features, self._room - features.nbytes
         return features
+
+    def _on_disk(
+        self, compute: Callable[[Tensor], Tensor], net: nn.Module, sample: Tensor
+    ) -> StoredOutputs | None:
+        kind = (sample.shape, sample.dtype, torch.is_autocast_enabled("cpu"))
+        is_new = kind not in self._stored and len(self._stored) < _MOST_SHAPES
+        if (
+            is_new
+            and self._is_on
+            and can_probe(sample)
+            and sum(map(torch.numel, net.parameters())) >= _LEAST_STORED
+        ):
+            self._stored[kind] = StoredOutputs(FEATURES, [*net.parameters(), *net.buffers()], compute, sample)
+        return self._stored.get(kind)

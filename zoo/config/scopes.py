@@ -20,7 +20,8 @@ _OPTIONS = {
     Scope("free"): """
         accumulate eval_batch_size max_bad_share fused channels_last autotune compile rank_timeout
         activation_checkpointing log_sample_losses
-        log_every profile val_every sample_every save_every save_minutes keep_checkpoints""",
+        log_every profile val_every sample_every save_every save_minutes keep_checkpoints
+        save_in_background""",
     Scope("free", inherited=False): "device devices workers precision hooks time_limit",
     Scope("free", inherited=False, private=True): "data",
     Scope("free", private=True): "teacher",

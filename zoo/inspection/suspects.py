@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from zoo.base.bounded_cache import FEATURES
 from zoo.contract.data_source import DataSource
 from zoo.datasets.assembly import splits_of
 from zoo.datasets.views import join
@@ -19,7 +20,8 @@ from zoo_trainer.errors import ZooError
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.seeding import callers_randomness_kept
 from zoo_trainer.scoring.evaluation import collect
-from zoo_trainer.scoring.head_fit import has_one_row_a_sample, out_of_fold
+from zoo_trainer.scoring.head_fit import out_of_fold
+from zoo_trainer.scoring.head_layer import has_one_row_a_sample
 
 log = logging.getLogger("zoo")
 
@@ -34,7 +36,7 @@ def check_labels(
     splits = {name: join([other[name] for other in own if name in other]) for each in own for name in each}
     data = Prepared(join(list(splits.values())), task.transform(training=False))
     if has_one_row_a_sample(task):  # its own head has learned the wrong labels too
-        metrics = out_of_fold(task, data, placement, {})
+        metrics = out_of_fold(task, data, placement, {}, FEATURES)
     else:
         metrics = collect(task, data, placement, BadSamples("checked", len(data), 1), progress, True)[0]
     rows = (row | {"score": round(row["score"], 6)} for metric in metrics for row in metric.suspects())

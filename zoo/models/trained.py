@@ -116,7 +116,7 @@ class Trained:
     def judge_of(self, task: "Task") -> "Judge | None":
         """What tells unfamiliar inputs. A plain exported graph does not give the features for that."""
         from zoo_trainer.scoring.familiarity import Judge
-        from zoo_trainer.scoring.head_fit import can_fit_head, head_name
+        from zoo_trainer.scoring.head_layer import can_fit_head, head_name
 
         if not self.familiarity or self.onnx or not can_fit_head(task):
             return None

@@ -48,6 +48,7 @@ _ALWAYS = {
     "sample_every": 0,
     "save_every": "60%",
     "save_minutes": 0,
+    "save_in_background": False,  # the run folder is copied between steps
     "patience": 0,
 }
 

@@ -11,7 +11,7 @@ from zoo_trainer.errors import ZooError
 from zoo_trainer.options import common_value
 from zoo_trainer.scoring import familiarity
 from zoo_trainer.scoring.class_statistics import KEY
-from zoo_trainer.scoring.head_fit import can_fit_head
+from zoo_trainer.scoring.head_layer import can_fit_head
 
 
 def for_keeping(resolved: Resolved, whole: Sequence[Weights]) -> tuple[Resolved, dict[str, list[str]]]:

@@ -14,6 +14,7 @@ from typing import Any
 
 import tomli_w
 
+from zoo.base.bounded_cache import FEATURES
 from zoo.catalog.unpackaged import PREFIX
 from zoo.config.resolving import Resolved
 from zoo.reporting.writer import ReportWriter
@@ -77,6 +78,7 @@ def carry_out(plan: Plan, trackers: Sequence[Tracker]) -> tuple[Path, dict[str, 
             model.extra_terms,
             model.for_file,
             kept_classes(model.task, loads),
+            FEATURES,
         )
         trainer, deadline = Trainer(model.task, data.training, placement, *parts), plan.deadline
         if deadline < math.inf and stored:

@@ -1,5 +1,6 @@
 """Reading samples into batches, in this process or in loader processes."""
 
+import itertools
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -134,6 +135,12 @@ def read_in_order(
             bad.update(loaded.bad)
         if loaded.indexes:
             yield loaded.batch, loaded.indexes
+
+
+def peek(batches: Iterator[tuple[Any, list[int]]]) -> tuple[Any, Iterator[tuple[Any, list[int]]]]:
+    """The first batch of `read_in_order` or None, and all of them."""
+    first = list(itertools.islice(batches, 1))
+    return first[0][0] if first else None, itertools.chain(first, batches)
 
 
 def training_requests(

@@ -14,8 +14,10 @@ from zoo_trainer.loop.saving import Saver
 from zoo_trainer.loop.state import RunState
 from zoo_trainer.scoring import familiarity
 from zoo_trainer.scoring.evaluation import calibrated, make_samples
-from zoo_trainer.scoring.head_fit import choose_samples, has_one_row_a_sample, remember, remembered_samples
+from zoo_trainer.scoring.head_fit import choose_samples, remember, remembered_samples
+from zoo_trainer.scoring.head_layer import has_one_row_a_sample
 from zoo_trainer.scoring.head_rows import Rows, read_rows
+from zoo_trainer.speed.stored_outputs import Store
 from zoo_trainer.storage.files import read_metadata
 from zoo_trainer.storage.run_folder import RunFolder
 
@@ -32,6 +34,7 @@ class Finishing:
     trackers: TrackerGroup
     train: Prepared  # without augmentation
     val: Prepared | None
+    store: Store | None
 
     @torch.no_grad()
     def run(self, shows: bool) -> None:
@@ -79,6 +82,6 @@ class Finishing:
 
     def _rows(self, data: Prepared, count: int, labels: np.ndarray | None) -> Rows:
         task = self.state.task
-        return read_rows(
-            task, data, choose_samples(len(data), labels, count, task.options.seed), self.state.placement, {}
-        )
+        chosen = choose_samples(len(data), labels, count, task.options.seed)
+        store = None if self.saver.kept[0] else self.store  # no later run has trained weights again
+        return read_rows(task, data, chosen, self.state.placement, {}, store=store)

@@ -18,7 +18,8 @@ from zoo_trainer.hardware import distributed
 from zoo_trainer.loop.state import read_state, write_state
 from zoo_trainer.loop.trainer import Trainer
 from zoo_trainer.scoring.familiarity import HELD_OUT
-from zoo_trainer.scoring.head_fit import can_fit_head, has_one_row_a_sample, remembered_samples
+from zoo_trainer.scoring.head_fit import remembered_samples
+from zoo_trainer.scoring.head_layer import can_fit_head, has_one_row_a_sample
 from zoo_trainer.timeline import Timeline
 
 log = logging.getLogger("zoo")

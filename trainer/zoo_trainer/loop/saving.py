@@ -3,7 +3,8 @@
 import copy
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +25,29 @@ from zoo_trainer.storage.state_tree import flatten
 log = logging.getLogger("zoo")
 
 ForFile = Callable[[Mapping[str, Tensor]], dict[str, Tensor]]
+WeightsFile = tuple[Path, dict[str, Tensor], dict[str, Any]]  # with its metadata
+
+_LEAST_IN_BACKGROUND = 2**24  # bytes; less is written in a moment
 
 
 def _suspect(tensor: Tensor) -> bool:
     """A finite sum clears a tensor several times sooner than a look at each number does."""
     return not tensor.detach().sum().isfinite()
+
+
+def _replace_with_copies(tables: list[dict[str, Tensor]]) -> None:
+    """On the CPU and as they are stored, one for each tensor however often it occurs."""
+    copies: dict[
+        tuple[object, ...], tuple[Tensor, Tensor]
+    ] = {}  # the original stays, so its address is its own
+    for table in tables:
+        for name, tensor in table.items():
+            if tensor.layout != torch.strided:  # the writer refuses it
+                continue
+            key = (tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride())
+            if key not in copies:
+                copies[key] = tensor, torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor.detach())
+            table[name] = copies[key][1]
 
 
 class Saver:
@@ -44,11 +63,34 @@ class Saver:
         self._checkpoints = Checkpoints(folder.checkpoints)
         self.saved_step: int | None = None
         self.kept = state.kept  # the step and kind of the weights in model.safetensors
+        self._kept_before = self.kept
+        self._pending_step: int | None = None
+        self._writing: Future[None] | None = None
 
-    def save(self) -> None:
+    def save(self, in_background: bool = False) -> None:
+        """In the background, a failure to write is raised by the next `save` or `wait`."""
+        self.wait()
         snapshot = self._state.snapshot()
-        distributed.on_rank_zero(lambda: self._write(snapshot))
-        self.saved_step, self.kept = self._state.step, self._state.kept
+        behind = distributed.on_rank_zero(lambda: self._start(snapshot, in_background))
+        self._pending_step, self._kept_before, self.kept = self._state.step, self.kept, self._state.kept
+        if not behind:
+            self.wait()
+
+    def wait(self) -> None:
+        """Until the last save is on disk. All ranks must call this."""
+        if self._pending_step is not None:
+            distributed.on_rank_zero(self._join)
+            self.saved_step, self._pending_step = self._pending_step, None
+
+    def settle(self) -> None:
+        """`wait`, for a run that has failed: it raises nothing, and needs no other rank."""
+        with suppress(Exception):
+            self._join()
+
+    def _join(self) -> None:
+        if self._writing and (error := self._writing.exception()):
+            self.kept = self._kept_before
+            raise error
 
     def resume(self) -> bool:
         """Restore the newest intact checkpoint, if there is one, and bring the other files in line."""
@@ -63,8 +105,39 @@ class Saver:
         self.kept = self._state.kept
         return True
 
-    def _write(self, snapshot: Mapping[str, Any]) -> None:
+    def _start(self, snapshot: Mapping[str, Any], in_background: bool) -> bool:
+        """Whether the writing goes on in the background."""
+        self._check_finite(snapshot)
         step, best = snapshot["step"], self._state.scoreboard.best
+        tensors: dict[str, Tensor] = {}
+        tree = flatten(snapshot, tensors, "")
+        files = [self._model_file(snapshot)] if self._state.kept[0] == step else []
+        files.append(self._last_file(snapshot))
+        # A step that is still to be validated is saved again, and for a moment has no checkpoint.
+        keep = self._state.task.options.keep_checkpoints + snapshot["validation_owed"]
+
+        def write() -> None:
+            try:
+                self._folder.sync_rows()
+                self._checkpoints.write(step, tree, tensors, best.step if best else None)
+                self.saved_step = step
+                for file in files:
+                    save_tensors(*file)
+                self._checkpoints.prune(keep)
+            finally:
+                tensors.clear()
+                files.clear()
+
+        if not in_background or sum(each.nbytes for each in tensors.values()) < _LEAST_IN_BACKGROUND:
+            write()
+            return False
+        _replace_with_copies([tensors, *(weights for _, weights, _ in files)])
+        writer = ThreadPoolExecutor(1, "zoo-saving")
+        self._writing = writer.submit(write)
+        writer.shutdown(wait=False)
+        return True
+
+    def _check_finite(self, snapshot: Mapping[str, Any]) -> None:
         # Buffers may hold infinities on purpose, as masks do.
         parameters = dict(self._state.task.named_parameters())
         stored = [*snapshot["live"].items(), *snapshot["ema"].items()]
@@ -72,26 +145,16 @@ class Saver:
             name for name, tensor in parameters.items() if _suspect(tensor) and not tensor.isfinite().all()
         ]
         if broken := broken or [name for name, tensor in stored if _suspect(tensor) and tensor.isnan().any()]:
-            raise Diverged(f"At step {step} these weights are not finite: {listing(broken, 3)}.")
-        tensors: dict[str, Tensor] = {}
-        tree = flatten(snapshot, tensors, "")
-        self._folder.sync_rows()
-        self._checkpoints.write(step, tree, tensors, best.step if best else None)
-        self.saved_step = step
-        if self._state.kept[0] == step:
-            self._write_model(snapshot)
-        self._write_last(snapshot)
-        # A step that is still to be validated is saved again, and for a moment has no checkpoint.
-        self._checkpoints.prune(self._state.task.options.keep_checkpoints + snapshot["validation_owed"])
+            raise Diverged(f"At step {snapshot['step']} these weights are not finite: {listing(broken, 3)}.")
 
-    def _write_model(self, snapshot: Mapping[str, Any]) -> None:
+    def _model_file(self, snapshot: Mapping[str, Any]) -> WeightsFile:
         kind = self._state.kept[1]
         weights = self._for_file(model_part(self._state.task, snapshot[kind]))
         label = self._label(snapshot["step"], kind)
         label |= {key: snapshot[key] for key in (class_statistics.KEY, familiarity.KEY) if key in snapshot}
         if calibration := self._state.scores_at(snapshot["step"]).calibration:
             label["facts"] = {**label.get("facts", {}), "calibration": calibration}
-        save_tensors(self._folder.model, weights, label)
+        return self._folder.model, weights, label
 
     @contextmanager
     def kept_weights(self) -> Iterator[dict[str, Any]]:
@@ -102,14 +165,12 @@ class Saver:
             task.load_state_dict(saved[kind], strict=False)
             yield added
             if added:
-                self._write_model({**saved, **added})
+                save_tensors(*self._model_file({**saved, **added}))
         finally:
             task.load_state_dict(live)
 
-    def _write_last(self, snapshot: Mapping[str, Any]) -> None:
-        save_tensors(
-            self._folder.last, self._for_file(snapshot["live"]), self._label(snapshot["step"], "live")
-        )
+    def _last_file(self, snapshot: Mapping[str, Any]) -> WeightsFile:
+        return self._folder.last, self._for_file(snapshot["live"]), self._label(snapshot["step"], "live")
 
     def _label(self, step: int, kind: str) -> dict[str, Any]:
         return {**self._metadata, "step": step, "weights": kind}
@@ -123,7 +184,7 @@ class Saver:
 
         self._folder.trim_rows(saved["step"], validated=not saved["validation_owed"])
         if holds(self._folder.last) != (saved["step"], "live"):
-            self._write_last(saved)
+            save_tensors(*self._last_file(saved))
         step = self._state.kept[0]
         if holds(self._folder.model) == self._state.kept:
             return True
@@ -132,7 +193,7 @@ class Saver:
         except DamagedFile as error:
             log.warning(f"The best weights, of step {step}, are lost: {error} Going on with the latest.")
             self._state.scoreboard.stop_competing()
-            self._write_model(saved)
+            save_tensors(*self._model_file(saved))
             return False
-        self._write_model(self._checkpoints.read(step, torch.device("cpu")))
+        save_tensors(*self._model_file(self._checkpoints.read(step, torch.device("cpu"))))
         return True

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from torch import nn
@@ -35,11 +36,12 @@ from zoo_trainer.scoring.evaluation import calibrated, make_samples, score
 from zoo_trainer.scoring.head_fit import (
     Fitted,
     Start,
-    can_fit_head,
     fit_head,
 )
+from zoo_trainer.scoring.head_layer import can_fit_head
 from zoo_trainer.speed import kernels
 from zoo_trainer.speed.recomputing import blocks_to_recompute, recomputed
+from zoo_trainer.speed.stored_outputs import Store
 from zoo_trainer.storage.run_folder import RunFolder
 from zoo_trainer.timeline import Timeline
 from zoo_trainer.weights.report import LoadReport
@@ -65,12 +67,14 @@ class Trainer:
         extra_terms: ExtraTerms | None = None,
         for_file: ForFile = dict,
         kept_classes: Mapping[str, Any] | None = None,
+        store: Store | None = None,
     ) -> None:
         """Checks all that it can, and writes nothing yet.
 
         `loads` tell what was loaded into the task. With `scores_start` those weights compete with the
         trained ones. `for_file` turns the task's tensors into those of its weights files. `kept_classes`
-        are the statistics of classes that the data lacks.
+        are the statistics of classes that the data lacks. `store` keeps the loaded net's features for
+        later runs.
         """
         self.task, self.options, self.placement = task, task.options, placement
         self._prepare_task()
@@ -91,6 +95,7 @@ class Trainer:
         carried = {head: rows for report in loads for head, rows in report.carried_rows.items()}
         self._start, self._is_late = Start(carried, kept_classes), False
         self._scores_start, self._for_file = scores_start, for_file
+        self._store = store if self.options.head_fit else None
         self._blocks = blocks_to_recompute(task)
         if (plateau := self.state.scoreboard.plateau) and not (self.scored and plateau.metric):
             raise ZooError("The schedule 'plateau' follows a validation score, and this run has none.")
@@ -129,9 +134,13 @@ class Trainer:
             with self._stopping.on_signals():
                 self._outcome.write_summary()
                 self._train()
-            finishing = Finishing(state, self._saver, folder, self._trackers, self.plain_train, self.val)
+                self._saver.wait()
+            finishing = Finishing(
+                state, self._saver, folder, self._trackers, self.plain_train, self.val, self._store
+            )
             distributed.on_rank_zero(lambda: finishing.run(shows=not was_finished))
         except BaseException as error:
+            self._saver.settle()
             if (told := self._outcome.fail(error, resumed)) is not error:
                 raise told from error
             raise
@@ -201,7 +210,7 @@ class Trainer:
         stop_signal, overdue = self._stopping.agree()
         improved = state.scoreboard.best is not None and state.scoreboard.best.step == step
         if over or stop_signal or overdue or improved or due(options.save_every, step):
-            self._save()
+            self._save(goes_on=not (over or stop_signal))
             self._outcome.write_summary()
         if stop_signal and not over:
             raise interruption(stop_signal, step, self._folder)
@@ -227,13 +236,12 @@ class Trainer:
             return
         state = self.state
         state.share_buffers()
-        candidates = {"live": score(self.task, self.scored, self.placement, state.bad_val, calibrates=True)}
+        scores = partial(score, self.task, self.scored, self.placement, state.bad_val, calibrates=True)
+        candidates = {"live": scores(store=None if state.step else self._store)}
         values = dict(candidates["live"].metrics)
         if state.average and state.step:
             with state.average.applied():
-                candidates["ema"] = score(
-                    self.task, self.scored, self.placement, state.bad_val, calibrates=True
-                )
+                candidates["ema"] = scores()
             values |= {f"ema_{name}": value for name, value in candidates["ema"].metrics.items()}
         state.scoreboard.record(state.step, candidates, competing=not state.stages.current.adversarial)
         self._log.add_row("val", state.step, values)
@@ -250,10 +258,10 @@ class Trainer:
             self._trackers.notify("on_samples", self.state.step, samples)
             self.freezing.enter_training_mode()
 
-    def _save(self) -> None:
+    def _save(self, goes_on: bool = False) -> None:
         self._log.catch_up()
         self.state.seconds = self._log.seconds
-        self._saver.save()
+        self._saver.save(in_background=goes_on and self.options.save_in_background)
         self._stopping.note_save()
 
     def _prepare_task(self) -> None:
@@ -301,11 +309,13 @@ class Trainer:
             self._validate()
         if self._is_over():
             self._show_samples()
-        self._save()
+        self._save(goes_on=not (self._is_over() or self.state.head_fitted))  # a fitted head is of use at once
 
     def _fit_head(self) -> Fitted:
         scored = self.scored is None
-        return fit_head(self.task, self.plain_train, self.placement, self._start, scored, self._deadline)
+        return fit_head(
+            self.task, self.plain_train, self.placement, self._start, scored, self._deadline, self._store
+        )
 
     def _rewire(self) -> None:
         self.freezing.freeze()

@@ -3,21 +3,24 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from zoo_trainer.batching.bad_samples import BadSamples
-from zoo_trainer.batching.batches import Prepared, read_in_order
+from zoo_trainer.batching.batches import Prepared, peek, read_in_order
 from zoo_trainer.contract.metric import Metric
 from zoo_trainer.contract.task import Task
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.hardware.distributed import gather, rank, world_size
 from zoo_trainer.hardware.seeding import derive_seed, seed_globals
+from zoo_trainer.scoring import stored_rows
 from zoo_trainer.scoring.resampling import interval_of
 from zoo_trainer.speed.folding import folded_norms
 from zoo_trainer.speed.kernels import untuned
+from zoo_trainer.speed.stored_outputs import Store
 from zoo_trainer.storage.files import write_errors
 
 Progress = Callable[[int, int], None]
@@ -62,9 +65,10 @@ def score(
     out: Path | None = None,
     progress: Progress = lambda done, total: None,
     calibrates: bool = False,
+    store: Store | None = None,
 ) -> Scores:
     """Leaves the task in eval mode. All ranks must hold the same buffers, and all get the result."""
-    metrics, count = collect(task, data, placement, bad, progress)
+    metrics, count = collect(task, data, placement, bad, progress, store=store)
     scores = conclude(task, metrics, count, calibrates)
     for metric in metrics if out and rank() == 0 else ():
         assert out is not None
@@ -98,10 +102,12 @@ def collect(
     bad: BadSamples,
     progress: Progress,
     seeks_suspects: bool = False,
+    store: Store | None = None,
 ) -> tuple[list[Metric], int]:
     """The metrics with the evidence of all ranks, and the count of samples.
 
-    `progress` is told, on rank 0, about how many samples all ranks have done, and of how many.
+    `progress` is told, on rank 0, about how many samples all ranks have done, and of how many. A `store` is
+    for a net that has not trained below its head.
     """
     task.eval()
     seed, size = task.options.seed, task.options.inference_batch_size
@@ -113,10 +119,8 @@ def collect(
         metric.seeks_suspects = True
     unreadable: dict[str, str] = {}
     folded = folded_for(task, task.evaluate, data, placement, size)
-    for batch, indexes in read_in_order(data, mine, size, task.collate, placement, seed, unreadable):
-        seed_globals(derive_seed(seed, "evaluate", indexes[0]), placement.device)
-        with placement.scoring_autocast(), untuned(task), folded:
-            output = task.evaluate(batch)
+    batches = read_in_order(data, mine, size, task.collate, placement, seed, unreadable)
+    for batch, indexes, output in _outputs(task, batches, placement, folded, store):
         names = [data.split.name_of(index) for index in indexes]
         for metric in metrics:
             metric.update(output, batch, names)
@@ -130,6 +134,28 @@ def collect(
         for metric, other in zip(metrics, others, strict=True) if other_rank != rank() else ():
             metric.merge(other)
     return metrics, sum(count for count, _, _ in parts)
+
+
+def _outputs(
+    task: Task,
+    batches: Iterator[tuple[Any, list[int]]],
+    placement: Placement,
+    folded: AbstractContextManager[Any],
+    store: Store | None,
+) -> Iterator[tuple[Any, list[int], Any]]:
+    def run(method: Callable[[Any], Any], batch: Any) -> Any:
+        with placement.scoring_autocast(), untuned(task), folded:
+            return method(batch)
+
+    first, batches = peek(batches)
+    if store and stored_rows.suits(task, first) and stored_rows.head_gives_the_outputs(task, first):
+        stored = stored_rows.StoredRows(task, store, partial(run, task.head_inputs), first)
+        for batch, indexes, rows in stored.over(batches):
+            yield batch, indexes, stored_rows.through_head(task, rows)
+        return
+    for batch, indexes in batches:
+        seed_globals(derive_seed(task.options.seed, "evaluate", indexes[0]), placement.device)
+        yield batch, indexes, run(task.evaluate, batch)
 
 
 @torch.no_grad()

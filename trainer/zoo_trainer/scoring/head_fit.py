@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from zoo_trainer.batching.batches import Prepared
 from zoo_trainer.contract.metric import Metric
@@ -18,7 +18,9 @@ from zoo_trainer.hardware.seeding import derive_seed
 from zoo_trainer.options import common_value
 from zoo_trainer.scoring import class_statistics, familiarity, linear_fit
 from zoo_trainer.scoring.evaluation import Scores, conclude
+from zoo_trainer.scoring.head_layer import has_one_row_a_sample, head_name
 from zoo_trainer.scoring.head_rows import Rows, read_rows
+from zoo_trainer.speed.stored_outputs import Store
 
 log = logging.getLogger("zoo")
 
@@ -46,22 +48,6 @@ class Fitted:
     remembered: dict[str, Any]  # for the model file
 
 
-def head_name(task: Task) -> str:
-    return task.fitted_head or (next(iter(task.heads)) if len(task.heads) == 1 else "")
-
-
-def can_fit_head(task: Task) -> bool:
-    if not head_name(task) or not task.fits_head or not overrides(task, "head_inputs"):
-        return False
-    head = dict(task.named_modules()).get(head_name(task))
-    pointwise = isinstance(head, nn.Conv2d) and head.kernel_size == (1, 1) and head.groups == 1
-    return pointwise or isinstance(head, nn.Linear)
-
-
-def has_one_row_a_sample(task: Task) -> bool:
-    return can_fit_head(task) and overrides(task, "head_outputs")
-
-
 def has_class_statistics(task: Task, data: Prepared) -> bool:
     """Whether each sample is one row of features, and of one class."""
     if not has_one_row_a_sample(task) or data.labels is None:
@@ -87,7 +73,13 @@ def remember(task: Task, data: Prepared, features: Tensor, targets: Tensor) -> d
 
 @torch.no_grad()
 def fit_head(
-    task: Task, data: Prepared, placement: Placement, start: Start, scored: bool, deadline: float = math.inf
+    task: Task,
+    data: Prepared,
+    placement: Placement,
+    start: Start,
+    scored: bool,
+    deadline: float = math.inf,
+    store: Store | None = None,
 ) -> Fitted:
     """Set the head's weights. The rows that a load carried over by name move only as far as the data demands.
 
@@ -102,7 +94,9 @@ def fit_head(
     most = min(capacity, common_value(options, "head_fit_samples") or capacity)
     chosen = choose_samples(len(data), labels, most, derive_seed(options.seed, "head fit"))
     log.info("Fitting the head on %s of %s training samples.", f"{len(chosen):,}", f"{len(data):,}")
-    rows = read_rows(task, data, chosen, placement, unreadable, capacity, deadline)
+    # A cross-validation is the model's only score then, so it must rest on the features that the model gives.
+    may_round = options.head_fit_int8 and not scored
+    rows = read_rows(task, data, chosen, placement, unreadable, capacity, deadline, store, may_round)
     features, targets, groups = rows.features, rows.targets, rows.owners
     targets = _as_targets(targets, classes)
     is_a_part = len(groups) == len(groups.unique()) and labels is not None and len(chosen) < len(data)
@@ -154,13 +148,15 @@ def fit_head(
 
 
 @torch.no_grad()
-def out_of_fold(task: Task, data: Prepared, placement: Placement, bad: dict[str, str]) -> list[Metric]:
+def out_of_fold(
+    task: Task, data: Prepared, placement: Placement, bad: dict[str, str], store: Store | None = None
+) -> list[Metric]:
     """The task's metrics, fed for each sample by a new head that has not seen it. The task stays as it is."""
     weight, options = task.get_parameter(f"{head_name(task)}.weight").flatten(1).float(), task.options
     capacity = max(int(options.head_fit_mb * 2**20 * _FEATURES_SHARE / (4 * sum(weight.shape))), 2)
     order, metrics = np.random.default_rng(options.seed).permutation(len(data)), list[Metric]()
     for chosen in np.array_split(order, math.ceil(len(data) / capacity)):
-        rows = read_rows(task, data, chosen, placement, bad)
+        rows = read_rows(task, data, chosen, placement, bad, store=store)
         targets, bias = _as_targets(rows.targets, len(weight)), weight.new_zeros(len(weight))
         fit = fit_rows(rows.features, targets, weight, bias, seed=options.seed, scored=True, all_folds=True)
         metrics = _judged(task, data, rows, fit, metrics)

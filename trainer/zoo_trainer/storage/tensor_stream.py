@@ -41,7 +41,7 @@ def chunks(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> Iterat
     yield struct.pack("<Q", len(text)) + text
     for name in names:
         tensor = tensors[name].detach()
-        flat = torch.empty(tensor.numel(), dtype=tensor.dtype)
-        flat.view(tensor.shape).copy_(tensor)
-        if len(flat):
-            yield flat.view(torch.uint8).numpy().data
+        if not (tensor.is_cpu and tensor.is_contiguous()) or tensor.is_conj() or tensor.is_neg():
+            tensor = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor)
+        if count := tensor.numel():
+            yield tensor.as_strided((count,), (1,)).view(torch.uint8).numpy().data
