@@ -1,4 +1,14 @@
-"""Time zoo against its peers, and print the table. `make bench` runs this."""
+"""Time zoo against its peers, and print the table. `make bench` runs this.
+
+Each repeat runs zoo, as its command, and then its peers, every one in a fresh process and with the repeat's
+number as its seed. ZOO_CACHE is empty unless a case says otherwise; hub weights are downloaded, Python files
+compiled and the data in the page cache. A ratio is the median of the repeats' own ratios. The peers are loops
+that we wrote from their libraries' docs. A tuned one also has zoo's allocator settings, channels-last memory,
+a fused optimizer and zoo's number of loader processes.
+
+It needs Linux or macOS, an idle machine and 1 GB of temporary space. A miss is only shown; the exit code is 1
+if a case fails to run.
+"""
 
 import argparse
 import json
@@ -14,10 +24,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed import table
-from benchmarks.speed.cases import CASES, WEIGHTS, Trial
+from benchmarks.speed.cases import CASES, NEEDS, WEIGHTS
 from benchmarks.speed.processes import ROOT, Failed, program, run
+from benchmarks.speed.trial import Trial
 
-PAGE = ROOT / "docs" / "benchmarks.md"
+PAGE = ROOT / "docs" / "results.md"
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -25,10 +36,12 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}; by default all")
     add("--data", type=Path, help="class folders in train/ and val/; by default $ZOO_TEST_DATA/flowers")
+    add("--boxes", type=Path, help="detection data; by default $ZOO_TEST_DATA/bccd")
+    add("--device", choices=("cpu", "cuda"), default="cpu", help="of both sides")
     add("--repeats", type=int, default=3)
     add("--out", type=Path, help="the JSON file of raw readings; by default runs/bench-TIMESTAMP.json")
     add("--show", type=Path, nargs="+", metavar="JSON", help="run nothing; a later file's case wins")
-    add("--write-doc", action="store_true", help="put the table into docs/benchmarks.md")
+    add("--write-doc", action="store_true", help="put the table into docs/results.md")
     add("--reduced", action="store_true", help="tiny sizes, to see that the cases run")
     arguments = parser.parse_args(argv)
     if unknown := [case for case in arguments.cases if case not in CASES]:
@@ -37,6 +50,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
         parser.error("--repeats must be 1 or more")
     if arguments.data and not _has_splits(arguments.data):
         parser.error(f"{arguments.data} needs the folders train/ and val/, each with a folder for each class")
+    if arguments.boxes and not arguments.boxes.is_dir():
+        parser.error(f"no such folder: {arguments.boxes}")
     if missing := [str(file) for file in arguments.show or () if not file.is_file()]:
         parser.error(f"no such file: {', '.join(missing)}")
     if arguments.out and arguments.out.exists():
@@ -46,6 +61,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     samples = os.environ.get("ZOO_TEST_DATA")
     if not arguments.data and samples and _has_splits(Path(samples, "flowers")):
         arguments.data = Path(samples, "flowers")
+    if not arguments.boxes and samples and Path(samples, "bccd").is_dir():
+        arguments.boxes = Path(samples, "bccd")
     return arguments
 
 
@@ -57,20 +74,33 @@ def measure(arguments: argparse.Namespace, scratch: Path) -> Iterator[dict[str, 
     """The results so far, after each repeat."""
     names = list(dict.fromkeys(arguments.cases or CASES))
     cases: dict[str, Any] = {name: {"repeats": []} for name in names}
-    if "finetune" in cases and not arguments.data:
-        cases["finetune"]["problem"] = "skipped: give DATA=FOLDER"
-    machine = json.loads(run(program("machine")).lines[-1][1])
+    for name, flag in NEEDS.items():
+        if name in cases and not getattr(arguments, flag):
+            cases[name]["problem"] = f"skipped: give {flag.upper()}=FOLDER"
+    if not (machine := json.loads(run(program("machine", arguments.device)).lines[-1][1])):
+        raise Failed("PyTorch sees no CUDA device on this machine. Leave DEVICE out to measure its CPU.")
     results = {"machine": machine, "reduced": arguments.reduced, "data": str(arguments.data), "cases": cases}
     data, online = (arguments.data or scratch).resolve(), {"HF_HUB_OFFLINE": os.getenv("HF_HUB_OFFLINE", "0")}
+    boxes = arguments.boxes and arguments.boxes.resolve()
     for name in (name for name in names if "problem" not in cases[name]):
         try:
             if name in WEIGHTS:
-                run(program("fetching", WEIGHTS[name]), variables=online)
+                run(program("fetching", *WEIGHTS[name]), variables=online)
             for seed in range(arguments.repeats):
                 started = time.monotonic()
                 with tempfile.TemporaryDirectory(dir=scratch) as out:
                     cores, workers = machine["cores"], machine["workers"]
-                    trial = Trial(seed, Path(out), scratch, data, cores, workers, arguments.reduced)
+                    trial = Trial(
+                        seed,
+                        Path(out),
+                        scratch,
+                        data,
+                        cores,
+                        workers,
+                        arguments.reduced,
+                        arguments.device,
+                        boxes,
+                    )
                     readings = CASES[name](trial)
                 cases[name]["repeats"].append({key: asdict(reading) for key, reading in readings.items()})
                 values = ", ".join(f"{key} {reading.value:.4g}" for key, reading in readings.items())

@@ -2,50 +2,26 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 
 from benchmarks.speed import pictures
-from benchmarks.speed.processes import Failed, program, run, zoo
-from benchmarks.speed.rows import GOAL, Reading
-from benchmarks.speed.run_files import SavedModel, rows, step_seconds
+from benchmarks.speed.fine_tuning import DINOV2, RESNET18, finetune, head_only
+from benchmarks.speed.processes import Failed, program, run, run_on_one_core, zoo
+from benchmarks.speed.rows import Reading
+from benchmarks.speed.run_files import rows, step_seconds
 from benchmarks.speed.startup import startup
 from benchmarks.speed.trial import Readings, Trial
 
-RESNET18, RESNET50 = "timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"
-_PATIENCE = 10  # times zoo's time to the goal, after which a peer is stopped
+RESNET50 = "timm/resnet50.a1_in1k"
 _BURST_SECONDS = 0.002  # lines that arrive closer together are of one batch
 
 
-def finetune(trial: Trial) -> Readings:
-    data = pictures.thinned(trial.data, trial.inputs / "thinned", 7) if trial.reduced else trial.data
-    readings: Readings = {}
-
-    def race(name: str, command: list[object], limit: float | None = None) -> None:
-        """With a limit the program is stopped there, or as soon as it has reached the goal."""
-        model = SavedModel(trial.out / name, GOAL)
-
-        def watch(seconds: float) -> bool:
-            if model.reached_at is None:
-                model.look(seconds)
-            return limit is not None and (model.reached_at is not None or seconds >= limit)
-
-        seconds = run(command, watch).seconds
-        model.look(seconds)
-        if limit is None:
-            readings[f"{name} whole"] = Reading(seconds, model.score)
-        short = model.reached_at is None
-        readings[f"{name} goal"] = Reading(model.reached_at or seconds, model.score if short else None, short)
-
-    size = trial.size(160, 64)
-    race("zoo", trial.zoo("finetune", "--load", RESNET18, "--data", data, image_size=size))
-    ours = readings["zoo goal"]
-    limit = ours.value * (1 if ours.short or trial.reduced else _PATIENCE)
-    race("tuned", trial.peer("timm_training", "tuned", data, size=size))
-    race("frozen", trial.peer("timm_training", "frozen", data, size=size), limit)
-    race("defaults", trial.peer("timm_training", "defaults", data, size=size, workers=4), limit)
-    return readings
-
-
 def resnet50(trial: Trial) -> Readings:
+    """Eight steps at 224 px and batch 16 with AdamW, on JPEGs of ImageNet's size, a validation and a save.
+
+    zoo also keeps an EMA; Lightning has every default. The rate is the median of the last six steps, with
+    their loading, and memory is the resident peak of the largest process.
+    """
     steps, batch, size = trial.size(8, 3), 16, trial.size(224, 64)
     data = pictures.class_folders(trial.inputs / "web", steps * batch, batch, **pictures.WEB)
     options = {"steps": steps, "batch_size": batch, "image_size": size, "log_every": 1, "sample_every": 0}
@@ -56,26 +32,44 @@ def resnet50(trial: Trial) -> Readings:
     readings: Readings = {}
     for name, command in commands.items():
         readings[f"{name} memory"] = Reading(run(command).peak_bytes / 1e9)
-        readings[f"{name} rate"] = Reading(batch / step_seconds(trial.out / name, window=1))
-    kernels = json.loads(run(program("peers.convolutions", size, batch)).lines[-1][1])
+        readings[f"{name} rate"] = Reading(batch / step_seconds(trial.out / name))
+    kernels = json.loads(run(program("peers.convolutions", size, batch, trial.device)).lines[-1][1])
     readings["zoo flops"] = Reading(readings["zoo rate"].value * kernels["flops_per_image"] / 1e9)
     readings["best flops"] = Reading(kernels["best_flops"] / 1e9)
     return readings
 
 
 def tiny(trial: Trial) -> Readings:
-    steps, window = trial.size(240, 30), 10
+    """`timm/test_resnet` at 32 px and batch 32, with a schedule, an EMA and a log, and no validation.
+
+    All three loops read the same files through zoo's transform, and both peers are tuned. A step's cost is
+    the CPU time of a long run less that of a short one, so start-up drops out. The loops share one core,
+    since between separate runs a shared machine drifts by more than the 3% at stake.
+    """
+    lengths = trial.size(30, 10), trial.size(430, 30)
     data = pictures.class_folders(trial.inputs / "thumbnails", 32 * 100, 32, **pictures.THUMBNAIL)
-    options = {"steps": steps, "batch_size": 32, "val_every": 0, "sample_every": 0, "hooks": "[]"}
-    run(trial.zoo("train", "timm/test_resnet", "--data", data, **options))
-    run(trial.peer("bare_training", "bare", data, like=trial.out / "zoo"))
-    run(trial.peer("lightning_training", "lightning", data, like=trial.out / "zoo"))
-    # The fastest window: a shared machine's neighbours only ever add time, and more than the 3% at stake.
-    sides = ("zoo", "bare", "lightning")
-    return {name: Reading(1000 * step_seconds(trial.out / name, window, min)) for name in sides}
+    options = {"batch_size": 32, "val_every": 0, "sample_every": 0, "hooks": "[]", "workers": 0}
+    run(trial.zoo("train", "timm/test_resnet", "--data", data, steps=lengths[0], **options))
+    costs = []
+    for steps in lengths:
+        apart = replace(trial, out=trial.out / str(steps), workers=0)
+        commands = [
+            apart.zoo("train", "timm/test_resnet", "--data", data, steps=steps, **options),
+            apart.peer("bare_training", "bare", data, like=trial.out / "zoo", steps=steps),
+            apart.peer("lightning_training", "lightning", data, like=trial.out / "zoo", steps=steps),
+        ]
+        costs.append([finished.cpu_seconds for finished in run_on_one_core(commands)])
+    return {
+        name: Reading(1000 * (long - short) / (lengths[1] - lengths[0]))
+        for name, short, long in zip(("zoo", "bare", "lightning"), *costs, strict=True)
+    }
 
 
 def photos(trial: Trial) -> Readings:
+    """ResNet-18 from random weights at 128 px, on 160 + 32 JPEGs of 4000 x 3000 px and about 3 MB.
+
+    The whole command counts, with five validations and the filling of zoo's cache. The peer is tuned.
+    """
     batch, size = trial.size(16, 4), 128
     train, val = trial.size(160, 4), trial.size(32, 4)
     data = pictures.class_folders(trial.inputs / "phone", train, val, **pictures.PHONE)
@@ -90,11 +84,12 @@ def photos(trial: Trial) -> Readings:
 
 
 def predict(trial: Trial) -> Readings:
+    """ResNet-50 at 224 px on 128 JPEGs, timed by the output lines after the batches of the first 32."""
     count, warm_up = trial.size(128, 40), 32
     folder = pictures.class_folders(trial.inputs / "unlabelled", count, 0, **pictures.WEB)
     commands = {
-        "zoo": zoo("predict", RESNET50, folder, "--json", "--device=cpu"),
-        "timm": program("peers.timm_prediction", RESNET50, folder),
+        "zoo": zoo("predict", RESNET50, folder, "--json", f"--device={trial.device}"),
+        "timm": program("peers.timm_prediction", RESNET50, folder, trial.device),
     }
     readings: Readings = {}
     scores = []
@@ -113,6 +108,7 @@ def predict(trial: Trial) -> Readings:
 
 
 CASES: dict[str, Callable[[Trial], Readings]] = {
-    case.__name__: case for case in (finetune, resnet50, tiny, photos, predict, startup)
+    case.__name__: case for case in (head_only, finetune, resnet50, tiny, photos, predict, startup)
 }
-WEIGHTS = {"finetune": RESNET18, "predict": RESNET50}
+WEIGHTS = {"head_only": [DINOV2], "finetune": [RESNET18, DINOV2], "predict": [RESNET50]}
+NEEDS = {"head_only": "data", "finetune": "data"}  # the flag that names a case's folder

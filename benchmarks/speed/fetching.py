@@ -1,12 +1,14 @@
-"""A program that puts a hub model into the cache that both sides read, so that no download is timed."""
+"""A program that puts hub models into the cache that both sides read, so that no download is timed."""
 
 import sys
 
 from huggingface_hub import hf_hub_download
 
 if __name__ == "__main__":
-    for file in ("config.json", "model.safetensors"):
+    for name in sys.argv[1:]:
+        preprocessing = [] if name.startswith("timm/") else ["preprocessor_config.json"]
         try:
-            hf_hub_download(sys.argv[1], file)
+            for file in ("config.json", "model.safetensors", *preprocessing):
+                hf_hub_download(name, file)
         except Exception as error:  # the HTTP client, and so its errors, differ between the hub's versions
-            sys.exit(f"This case needs {sys.argv[1]} from the Hugging Face hub: {error}")
+            sys.exit(f"This case needs {name} from the Hugging Face hub: {error}")

@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,7 @@ class Failed(Exception):
 @dataclass
 class Finished:
     seconds: float = 0.0
+    cpu_seconds: float = 0.0
     peak_bytes: int = 0  # resident, of its largest process
     lines: list[tuple[float, str]] = field(default_factory=list)  # of stdout, with the time each arrived
 
@@ -77,6 +79,7 @@ def run(
                     thread.start()
                 _, status, usage = os.wait4(process.pid, 0)
                 finished.seconds = time.perf_counter() - launched
+                finished.cpu_seconds = usage.ru_utime + usage.ru_stime
                 finished.peak_bytes = usage.ru_maxrss * _RSS_UNIT
                 process.returncode = os.waitstatus_to_exitcode(status)
             finally:
@@ -91,9 +94,21 @@ def run(
     return finished
 
 
+def run_on_one_core(commands: Sequence[Sequence[object]]) -> list[Finished]:
+    """All at once, so they take turns every few milliseconds, and a drift in its speed hits all alike."""
+
+    def pinned(command: Sequence[object]) -> Finished:
+        if hasattr(os, "sched_setaffinity"):  # of this thread, and so of what it starts
+            os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        return run(command, variables={"OMP_NUM_THREADS": "1"})
+
+    with ThreadPoolExecutor(len(commands)) as pool:
+        return list(pool.map(pinned, commands))
+
+
 def _environment(cache: str) -> dict[str, str]:
-    """The same for both sides: the CPU, an empty cache of zoo's, and no wait for the network."""
-    fixed = {"CUDA_VISIBLE_DEVICES": "", "ZOO_CACHE": cache, "HF_HUB_OFFLINE": "1", "PYTHONUNBUFFERED": "1"}
+    """The same for both sides: an empty cache of zoo's, and no wait for the network."""
+    fixed = {"ZOO_CACHE": cache, "HF_HUB_OFFLINE": "1", "PYTHONUNBUFFERED": "1"}
     return os.environ | fixed
 
 

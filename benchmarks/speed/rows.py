@@ -38,12 +38,21 @@ def at_least(ratio: float) -> Target:
 
 
 _SOONER = Target("sooner", lambda ratio: ratio > 1)
-_TUNED, _TO_GOAL = "timm, tuned", f"The same, until a model of {GOAL} is on disk"
-_TINY, _IMPORT = "A step of a tiny model, EMA and logging on", '`python -c "import torch"`'
+_TUNED, _TO_GOAL = "timm, tuned", f"Until a model of {GOAL} is on disk"
+_PROBE = "transformers' DINOv2 and scikit-learn"
+_TINY, _IMPORT = "CPU time of a tiny model's step", '`python -c "import torch"`'
 
 # fmt: off
 ROWS = [
-    Row("finetune", "Default `finetune`, ResNet-18, 160 px: the whole command", _TUNED,
+    Row("head_only", "`finetune --head-only`, the whole command", _PROBE,
+        ("zoo", "probe"), "s", Target("4x, at most half a point below", at_least(4).holds, score_loss=0.005)),
+    Row("head_only", "The same again, from stored features", "the same",
+        ("again", "probe"), "s"),
+    Row("finetune", "The default `finetune`, until a model as good as the peer's last is on disk", _TUNED,
+        ("default last", "tuned last"), "s", at_least(8)),
+    Row("finetune", "The same from ResNet-18 at 160 px", _TUNED,
+        ("zoo last", "tuned last"), "s"),
+    Row("finetune", "Its whole command", _TUNED,
         ("zoo whole", "tuned whole"), "s",
         Target("sooner, at most a point below", _SOONER.holds, score_loss=0.01)),
     Row("finetune", _TO_GOAL, _TUNED,

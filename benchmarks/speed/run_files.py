@@ -2,7 +2,6 @@
 
 import json
 import statistics
-from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -17,21 +16,21 @@ def rows(folder: Path, split: str) -> list[dict[str, Any]]:
     return [row for row in map(json.loads, whole_lines) if row["split"] == split]
 
 
-def step_seconds(folder: Path, window: int, pick: Callable[[Any], float] = statistics.median) -> float:
-    """The pace of windows of this many steps. The first two warm up, and are left out."""
-    marks = [row["seconds"] for row in rows(folder, "train") if row["step"] % window == 0][1:]
+def step_seconds(folder: Path) -> float:
+    """The median step. The first two warm up, and are left out."""
+    marks = [row["seconds"] for row in rows(folder, "train")][1:]
     if len(marks) < 2:
         raise Failed(f"{folder.name} logged too few steps to time.")
-    return pick([end - start for start, end in pairwise(marks)]) / window
+    return statistics.median(end - start for start, end in pairwise(marks))
 
 
 class SavedModel:
-    """Follows the top-1 of the model on disk, and notes when it first reaches `goal`."""
+    """Follows the top-1 of the model on disk."""
 
-    def __init__(self, folder: Path, goal: float) -> None:
-        self._folder, self._goal = folder, goal
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._first_seen: dict[float, float] = {}  # seconds, by score
         self.score: float | None = None
-        self.reached_at: float | None = None
 
     def look(self, seconds: float) -> None:
         path = self._folder / "model.safetensors"
@@ -43,5 +42,8 @@ class SavedModel:
         for row in rows(self._folder, "val"):
             if row["step"] == int(label["step"]):
                 self.score = row[column]
-                if self.reached_at is None and row[column] >= self._goal:
-                    self.reached_at = seconds
+                self._first_seen.setdefault(row[column], seconds)
+
+    def reached(self, goal: float) -> float | None:
+        """When a model at least this good was first there."""
+        return min((when for score, when in self._first_seen.items() if score >= goal - 1e-6), default=None)

@@ -33,5 +33,10 @@ class Trial:
         )
 
     def peer(self, module: str, name: str, data: Path, **flags: object) -> list[object]:
-        flags = {"seed": self.seed, "workers": self.workers, "out": self.out / name} | flags
+        flags = {
+            "seed": self.seed,
+            "workers": self.workers,
+            "out": self.out / name,
+            "device": self.device,
+        } | flags
         return program(f"peers.{module}", name, data, *(f"--{key}={value}" for key, value in flags.items()))

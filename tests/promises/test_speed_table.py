@@ -83,23 +83,23 @@ def write_rows(folder, rows, rest=""):
 
 
 def test_the_goal_is_reached_by_the_weights_on_disk_and_not_by_a_logged_score(tmp_path):
-    model, file = SavedModel(tmp_path, 0.88), tmp_path / "model.safetensors"
+    model, file = SavedModel(tmp_path), tmp_path / "model.safetensors"
     rows = [{"step": 0, "top1": 0.8}, {"step": 5, "top1": 0.85, "ema_top1": 0.88}]
     write_rows(tmp_path, [row | {"split": "val"} for row in rows], rest='{"step": 1')
     model.look(1)
     save_file({"w": np.zeros(1)}, file, {"step": "0", "weights": "live"})
     model.look(2)
-    assert (model.score, model.reached_at) == (0.8, None)
+    assert (model.score, model.reached(0.88)) == (0.8, None)
     save_file({"w": np.zeros(1)}, file, {"step": "5", "weights": "ema"})
     model.look(3)
     model.look(4)
-    assert (model.score, model.reached_at) == (0.88, 3)
+    assert (model.score, model.reached(0.88)) == (0.88, 3)
 
 
 def test_the_pace_leaves_out_the_warm_up(tmp_path):
     clock = [50, 90, 91, 93, 96]
     write_rows(tmp_path, [{"step": 10 * n, "split": "train", "seconds": s} for n, s in enumerate(clock, 1)])
-    assert step_seconds(tmp_path, window=10) == pytest.approx(0.2)
+    assert step_seconds(tmp_path) == pytest.approx(2)
 
 
 def test_a_program_that_is_stopped_has_not_failed_and_one_that_crashes_has():
@@ -122,7 +122,7 @@ def test_the_page_takes_only_a_whole_table_which_several_runs_may_make_up(tmp_pa
     skipped = {"repeats": [], "problem": "skipped: no data"}
     most = stored("most.json", dict.fromkeys(CASES, repeats) | {"finetune": skipped})
     assert command.main(["--write-doc", "--show", most]) == 1
-    assert capsys.readouterr().out.count("skipped: no data") == 4
+    assert capsys.readouterr().out.count("skipped: no data") == 6
     assert page.read_text() == before
 
     assert command.main(["--write-doc", "--show", stored("rest.json", {"finetune": repeats}), most]) == 0

@@ -15,12 +15,12 @@ def main() -> None:
     options, optimizer = work.options, work.optimizer
     live = [tensor for tensor in work.net.state_dict().values() if tensor.is_floating_point()]
     averages, losses = [tensor.clone() for tensor in live], 0.0
-    batches = islice(chain.from_iterable(repeat(work.loader)), options.steps)
+    batches = islice(chain.from_iterable(repeat(work.loader)), given.steps)
     for step, (images, labels) in enumerate(batches, 1):
-        rate = options.lr * (1 + math.cos(math.pi * (step - 1) / options.steps)) / 2
+        rate = options.lr * (1 + math.cos(math.pi * (step - 1) / given.steps)) / 2
         for group in optimizer.param_groups:
             group["lr"] = rate
-        loss = work.criterion(work.net(images), labels)
+        loss = work.criterion(work.net(images.to(given.device)), labels.to(given.device))
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()

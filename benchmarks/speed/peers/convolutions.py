@@ -1,4 +1,7 @@
-"""The machine's best convolution rate, and the arithmetic in training ResNet-50 on one image: SIZE BATCH."""
+"""The machine's best convolution rate, and the arithmetic in training ResNet-50 on one image.
+
+SIZE BATCH DEVICE
+"""
 
 import json
 import sys
@@ -27,13 +30,18 @@ def flops_per_image(size: int) -> float:
 def best_rate(batch: int, channels: int, side: int, kernel: int) -> float:
     images = torch.randn(batch, channels, side, side).contiguous(memory_format=torch.channels_last)
     weight = torch.randn(channels, channels, kernel, kernel).contiguous(memory_format=torch.channels_last)
-    seconds = min(timeit.repeat(lambda: F.conv2d(images, weight, padding=kernel // 2), number=1, repeat=8))
+    seconds = min(
+        timeit.repeat(
+            lambda: F.conv2d(images, weight, padding=kernel // 2)[0, 0, 0, 0].item(), number=1, repeat=8
+        )
+    )
     return 2 * batch * side * side * weight.numel() / seconds
 
 
 def main() -> None:
     keep_freed_memory()
-    size, batch = map(int, sys.argv[1:])
+    size, batch = map(int, sys.argv[1:3])
+    torch.set_default_device(sys.argv[3])
     best = max(best_rate(batch, channels, size // stride, kernel) for channels, stride, kernel in _SHAPES)
     print(json.dumps({"flops_per_image": flops_per_image(size), "best_flops": best}))
 

@@ -54,7 +54,11 @@ def as_it_comes(given: argparse.Namespace) -> None:
     net = timm.create_model("resnet50", num_classes=len(train.classes))
     module = Classifier(net, nn.CrossEntropyLoss(label_smoothing=0.1), torch.optim.AdamW(net.parameters()))
     trainer = lightning.Trainer(
-        accelerator="cpu", max_epochs=1, default_root_dir=given.out, callbacks=Clock(Records(given.out), 1)
+        accelerator=given.device,
+        devices=1,
+        max_epochs=1,
+        default_root_dir=given.out,
+        callbacks=Clock(Records(given.out), 1),
     )
     trainer.fit(
         module,
@@ -68,11 +72,12 @@ def tuned(given: argparse.Namespace) -> None:
 
     work, records = SameWork(given), Records(given.out)
     options = work.options
-    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(work.optimizer, options.steps)
+    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(work.optimizer, given.steps)
     optimization = {"optimizer": work.optimizer, "lr_scheduler": {"scheduler": cosine, "interval": "step"}}
     trainer = lightning.Trainer(
-        accelerator="cpu",
-        max_steps=options.steps,
+        accelerator=given.device,
+        devices=1,
+        max_steps=given.steps,
         logger=CSVLogger(given.out),
         log_every_n_steps=options.log_every,
         enable_checkpointing=False,

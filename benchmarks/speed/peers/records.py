@@ -15,7 +15,8 @@ def flags() -> argparse.Namespace:
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--like", type=Path, help="a run of zoo, whose work this one repeats")
-    for number in ("--seed", "--workers", "--size", "--batch"):
+    parser.add_argument("--device", default="cpu")
+    for number in ("--seed", "--workers", "--size", "--batch", "--steps"):
         parser.add_argument(number, type=int, default=0)
     return parser.parse_args()
 

@@ -40,7 +40,7 @@ class SameWork:
             persistent_workers=given.workers > 0,
         )
         self.net: Any = timm.create_model(options.architecture, num_classes=len(task.facts["classes"]))
-        self.net.to(memory_format=torch.channels_last)
+        self.net.to(given.device, memory_format=torch.channels_last)
         groups: list[dict[str, Any]] = [
             {"params": [p for p in self.net.parameters() if p.ndim > 1]},
             {"params": [p for p in self.net.parameters() if p.ndim <= 1], "weight_decay": 0.0},

@@ -72,7 +72,7 @@ def loader(split: str, net: nn.Module, recipe: Recipe, given: argparse.Namespace
         crop_pct=config["crop_pct"],
         num_workers=given.workers,
         persistent_workers=given.workers > 0,
-        device=torch.device("cpu"),
+        device=torch.device(given.device),
     )
 
 
@@ -92,7 +92,7 @@ def main() -> None:
     random_seed(given.seed)
     classes = sum(folder.is_dir() for folder in (given.data / "train").iterdir())
     net: Any = timm.create_model("resnet18.a1_in1k", pretrained=recipe.pretrained, num_classes=classes)
-    net.to(memory_format=layout)
+    net.to(given.device, memory_format=layout)
     frozen = [net.get_submodule(name).requires_grad_(False) for name in recipe.frozen]
     train, val = (loader(split, net, recipe, given) for split in ("train", "val"))
     fused: dict[str, Any] = {"fused": True} if recipe.tuned else {}
