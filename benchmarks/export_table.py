@@ -1,8 +1,12 @@
-"""Export every installed model to every format, and rewrite the table in docs/export.md.
+"""Export every installed model to every format, and rewrite export_table.tsv beside this script.
 
     python benchmarks/export_table.py [MODEL...]
 
 Each model is first trained for a few steps, at the conformance kit's size. With names, the other rows stay.
+Of depths that share a row, only the first is exported. A cell is the largest difference that the export's
+check found, and a dot is a fixed dimension. TSM's pt2 has a fixed size at the kit's 16 pixels, since the
+tracer demands a last feature map wider than one. The stored rows are from an x86 CPU with torch 2.14 and
+onnxruntime 1.32.
 """
 
 import logging
@@ -24,8 +28,8 @@ from zoo.testing.trial import Trial
 from zoo_trainer.hardware.devices import usable_cores
 
 _MOST_PROCESSES = 8
-PAGE = Path(__file__).parents[1] / "docs/export.md"
-HEADER = ["| Model | Inputs | Outputs | onnx | pt2 | safetensors |", "|---|---|---|---|---|---|"]
+TABLE = Path(__file__).with_suffix(".tsv")
+HEADER = "\t".join(["Model", "Inputs", "Outputs", "onnx", "pt2", "safetensors"])
 # Nets that repeat another's blocks more often share its row.
 DEEPER = {
     "resnet18": ["resnet34"],
@@ -58,13 +62,13 @@ def row_of(model: str, folder: Path) -> str:
         return agreement + ("" if result.get("axes") == declared.get("axes") else ", fixed size")
 
     shapes = [
-        f"`{name}` ({', '.join(str(size) if isinstance(size, str) else '·' for size in each['shape'])})"
+        f"{name} ({', '.join(str(size) if isinstance(size, str) else '·' for size in each['shape'])})"
         for name, each in declared.get("inputs", {}).items()
     ]
-    outputs = ", ".join(f"`{name}`" for name in declared.get("outputs", ()))
-    names = ", ".join(f"`{name}`" for name in [model, *DEEPER.get(model, ())])
+    outputs = ", ".join(declared.get("outputs", ()))
+    names = ", ".join([model, *DEEPER.get(model, ())])
     cells = [names, ", ".join(shapes), outputs, *(cell(results.get(format)) for format in FORMATS)]
-    return f"| {' | '.join(cells)} |"
+    return "\t".join(cells)
 
 
 def row_apart(model: str) -> str:
@@ -78,11 +82,10 @@ def row_apart(model: str) -> str:
 
 
 def write_row(row: str) -> None:
-    before, _, rest = PAGE.read_text().partition("\n".join(HEADER) + "\n")
-    table, after = re.split(r"^(?!\|)", rest, maxsplit=1, flags=re.MULTILINE)
-    rows = {line.split("`")[1]: line for line in [*table.splitlines(), row]}
+    _, *stored = TABLE.read_text("utf-8").splitlines()
+    rows = {re.split("[,\t]", line)[0]: line for line in [*stored, row]}
     kept = [rows[model] for model in models_of() if model in rows]
-    PAGE.write_text(before + "\n".join([*HEADER, *kept]) + "\n" + after)
+    TABLE.write_text("\n".join([HEADER, *kept]) + "\n", "utf-8")
 
 
 def main(models: list[str]) -> None:

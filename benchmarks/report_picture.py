@@ -1,11 +1,10 @@
-"""Remake the README's terminal output and docs/report.png, from the built-in sample. It needs Chromium.
+"""Remake docs/report.png from the built-in sample, and print the run's results. It needs Chromium.
 
 Usage: python benchmarks/report_picture.py WORK [FLAG...]
 The run goes to WORK/runs/demo, and the flags go to `zoo train`.
 """
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -50,9 +49,7 @@ def main(work: Path, flags: list[str]) -> None:
     for name in "bag", "sneaker":
         shutil.copy(next(work.glob(f"{CACHE}/demo/*/val/{name}/000.png")), work / f"{name}.png")
     output += "\n" + shown(work, "predict", "runs/demo", "bag.png", "sneaker.png")
-    readme = ROOT / "README.md"
-    block = re.compile(r"(?<=```console\n).*?(?=```)", re.DOTALL)
-    readme.write_text(block.sub(lambda _: output, readme.read_text("utf-8"), count=1), "utf-8")
+    print(output)
 
     sheet = Image.new("RGB", (2 * PAGE_WIDTH, COLUMN_HEIGHT))
     for column, hidden in enumerate(["#details", "header, #result, #validation, #training"]):

@@ -4,7 +4,6 @@ import json
 import re
 import runpy
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
@@ -38,10 +37,9 @@ def test_no_python_block_is_left_out():
 
 
 def test_the_guide_lists_the_kits_checks():
-    assert (
-        tuple(re.findall(r"^\| `(\w+)` \|", GUIDE.partition("| Check |")[2], re.MULTILINE))
-        == zoo.testing.CHECKS
-    )
+    table = GUIDE.partition("| Checks |")[2].partition("\n\n")[0]
+    first_cells = "".join(re.findall(r"^\| (.*?) \|", table, re.MULTILINE))
+    assert tuple(re.findall(r"`(\w+)`", first_cells)) == zoo.testing.CHECKS
 
 
 def test_a_net_in_a_file(cli):
@@ -65,11 +63,9 @@ def test_the_record_of_a_subclass():
     assert (values["width"], values["lr"], values["steps"], values["batch_size"]) == (64, 2e-3, 450, 4)
 
 
-def test_the_script_and_its_port(cli, monkeypatch):
+def test_a_task_in_a_package(cli):
     sample = sample_of("image-folders", "sample")
     (sample / "train" if (sample / "train").is_dir() else sample).rename("photos")
-    monkeypatch.setattr(sys, "argv", ["script.py", "photos"])
-    assert runpy.run_path("script.py")["loss"].isfinite()
     for command in FILES["try.sh"].splitlines():
         cli(*shlex.split(command)[1:])
     summary = json.loads(Path("runs/tapir/summary.json").read_text())
@@ -101,4 +97,4 @@ def test_the_guides_own_test(tmp_path):
 
 
 def test_the_tagger():
-    assert runpy.run_path("tagger.py")["run"].metrics["accuracy"] > 0.9
+    assert runpy.run_path(str(DOCS.parent / "examples/tagger.py"))["run"].metrics["accuracy"] > 0.9

@@ -14,7 +14,7 @@ import zoo
 from zoo.catalog import discovery
 from zoo.testing.trial import Trial
 
-PAGE = (Path(__file__).parents[2] / "docs/export.md").read_text()
+TABLE = Path(__file__).parents[2] / "benchmarks/export_table.tsv"
 
 
 def train(model, folder, **options):
@@ -40,8 +40,9 @@ def classifier(tmp_path_factory):
 
 
 def test_the_table_has_every_model_in_every_format():
-    first_cells = re.findall(r"^\| (`[^|]+)(?:\|[^|]+){5}\|$", PAGE, re.MULTILINE)
-    assert sorted(re.findall(r"`(.*?)`", "".join(first_cells))) == sorted(zoo.testing.models_of())
+    _, *rows = (line.split("\t") for line in TABLE.read_text("utf-8").splitlines())
+    assert sorted(name for row in rows for name in row[0].split(", ")) == sorted(zoo.testing.models_of())
+    assert all(len(row) == 6 and "no" not in row for row in rows)
 
 
 def test_a_classifier_is_timms_net_in_every_format(classifier, cli):

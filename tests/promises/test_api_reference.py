@@ -14,13 +14,12 @@ import zoo
 
 
 def read_reference():
-    """{"zoo.Task": {"loss": "(batch)", "heads": ""}}, from the first column under each `zoo...` heading."""
-    sections, owner = defaultdict(dict), None
-    for line in (Path(__file__).parents[2] / "docs/api.md").read_text().splitlines():
-        if line.startswith("#"):
-            owner = (re.findall(r"`(zoo[\w.]*)`", line) or [None])[0]
-        elif owner and line.startswith("| `"):
-            sections[owner].update(re.findall(r"`(\w+)(\(.*?\))?`", line.split("|")[1]))
+    """{"zoo.Task": {"loss": "(batch)", "heads": ""}}, from the names that begin the items of each section."""
+    sections = defaultdict(dict)
+    page = (Path(__file__).parents[2] / "docs/api.md").read_text()
+    for owner, text in re.findall(r"^#+ `(zoo[\w.]*)`\n(.*?)(?=^#|\Z)", page, re.MULTILINE | re.DOTALL):
+        for names in re.findall(r"^- (`.*?`):", text, re.MULTILINE):
+            sections[owner].update(re.findall(r"`(\w+)(\(.*?\))?`", names))
     return sections
 
 
@@ -47,3 +46,11 @@ def test_signatures_are_the_real_ones(section):
         assert [argument for argument, _, _ in arguments] == [key for key in real if key != "self"], name
         for argument, _, default in arguments:
             assert not default or ast.literal_eval(default) == real[argument].default, name
+
+
+@pytest.mark.parametrize("module", ["zoo", *(f"zoo.{name}" for name in zoo.PUBLIC_MODULES)])
+def test_help_has_the_details_that_the_page_leaves_to_it(module):
+    owner = pkgutil.resolve_name(module)
+    things = {name: getattr(owner, name) for name in owner.__all__}
+    ours = {name: each for name, each in things.items() if inspect.isfunction(each) or inspect.isclass(each)}
+    assert [name for name, each in ours.items() if not each.__doc__] == []

@@ -18,10 +18,9 @@ SNAPSHOT = Path(__file__).parents[1] / "public_surface.txt"
 _OURS = re.compile(
     r"zoo-core|zoo-plugin-(action|cyclegan|detection|formulanet|segmentation|speech|transformers|video-sr)"
 )
-_MANUAL = "".join(
-    (SNAPSHOT.parents[1] / f"docs/{page}.md").read_text() for page in ("api", "video", "losses")
-)
-# A member of a class is public if the manual names it.
+_MANUAL = (SNAPSHOT.parents[1] / "docs/api.md").read_text()
+# A member of a class is public if the manual names it, and stays so once it is promised.
+_PROMISED = set(SNAPSHOT.read_text().splitlines())
 _DOCUMENTED = set(re.findall(r"\w+", " ".join(re.findall(r"```[^`]+```|`[^`\n]+`", _MANUAL))))
 # A base class promises its tables' members, beside those of `zoo.nets.NetTask`.
 _OF_BASES = set(re.findall(r"^\| `(\w+)", (SNAPSHOT.parents[1] / "docs/bases.md").read_text(), re.MULTILINE))
@@ -69,7 +68,9 @@ def _python(name, thing, documented=_DOCUMENTED):
             and thing.__name__ not in _RESULTS
         ):
             yield from _parameters(name, thing)
-        for member in set().union(*map(member_names, ours)) & documented:
+        for member in set().union(*map(member_names, ours)):
+            if member not in documented and f"{name}.{member}" not in _PROMISED:
+                continue
             found = getattr(thing, member, None)
             yield from _python(f"{name}.{member}", found if inspect.isroutine(found) else None)
 
@@ -157,7 +158,7 @@ def lost(facts):
 
 
 def promised():
-    return set(SNAPSHOT.read_text().splitlines())
+    return _PROMISED
 
 
 if __name__ == "__main__":
