@@ -1,9 +1,14 @@
-"""Reproduces the figures in plugins/action/README.md.
+"""Reproduces the figures in docs/results.md.
 
 python benchmarks/action.py DATA OUT [CASE...]
 
 DATA holds asl_gestures and action_frames. A case is MODEL:SET, where SET is one of those, or `squares` or
 `tones`, which are made up here. MODEL may end in +OPTION=VALUE.
+
+`asl_gestures` has one video for each of 20 signs, and `action_frames` four folders of frames. Both are too
+small to measure accuracy, so they are scored on what was trained on. In `tones` a square moves left or right
+to a low or a high tone, so one sense alone can get half of the four classes right. The recorded case is
+`gblend+blend=offline+width=8+image_size=32+steps=120:tones`.
 """
 
 import sys

@@ -3,6 +3,10 @@
     python benchmarks/classification.py --data FLOWERS [CASE...]
 
 FLOWERS has train/ and val/ with a folder for each class. It exits with 1 if a case misses its target.
+
+The recorded figures are for 1,000 training and 250 validation photos of TensorFlow's `flower_photos`, with no
+photographer in both parts. Fine-tuning starts from `timm/NAME.a1_in1k` at 160 px, and trains every layer for
+up to four epochs. Times are CPU seconds of the whole command.
 """
 
 import argparse

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The `quick` run of plugins/cyclegan/README.md.
+# The `quick` run of docs/results.md.
 # Usage: benchmarks/cyclegan.sh DATA OUT, where DATA has trainA, trainB, testA and testB.
 set -euo pipefail
 data=$1 out=$2

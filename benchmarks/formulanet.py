@@ -1,4 +1,8 @@
-"""The figures of plugins/formulanet/README.md: python benchmarks/formulanet.py DATA OUT [--seeds N]."""
+"""The figures of docs/results.md: python benchmarks/formulanet.py DATA OUT [--seeds N].
+
+It trains `quick` on HolStep's first 10 training files (2,246 examples), and scores the first 10 test files
+(1,094, half of them useful). The recipe and the kept weights were chosen on held-out training files.
+"""
 
 import argparse
 import os

@@ -1,6 +1,9 @@
 """Kill a classifier and a GAN many times, resume each time, and compare with unbroken runs.
 
 python benchmarks/kills.py [KILLS]
+
+About half of the kills come at a random time, and half at a random file operation inside a save. Each resume
+has 0 to 2 workers. Weights, optimizer state and every logged number are compared.
 """
 
 import functools

@@ -1,6 +1,15 @@
 """Trains the segmenters' `quick` recipes on folders of images and masks, and prints a table of scores.
 
 Usage: python benchmarks/segmentation.py FOLDER... [--models unet msfcn-3d] [--set KEY=VALUE]
+
+Scores are on held-out regions that share no pixel with training, and which also pick the best of five
+validations. The recorded scenes are these:
+
+- Buildings: 900 x 900 pixels of one 16-bit band, with 43 houses: `sample_geotiff.tif` of CosmiQ Works'
+  solaris 0.4.0, and that package's `geotiff_labels.geojson` rasterised on its grid. Its `sample_fp_mask.tif`
+  has the same size, but shows another place.
+- Clouds: 384 x 384 pixels of four 8-bit bands: a Landsat 8 patch of 38-Cloud, labelled by Sorour Mohajerani
+  et al., stacked from its JPEG previews.
 """
 
 import argparse

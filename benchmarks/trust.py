@@ -2,7 +2,9 @@
 
 Usage: python -m benchmarks.trust SAMPLES [flowers] [ten] [planted] [mosaic] [--out DIR]
 
-SAMPLES holds flowers, coco_tiny and bccd, as docs/finetune.md names them. Runs in DIR are used again.
+SAMPLES holds flowers, coco_tiny and bccd, as docs/results.md names them. Runs in DIR are used again.
+
+The recorded mosaic, of 5,120 x 4,320 pixels, was scored with the default start's weights of step 225.
 """
 
 import argparse

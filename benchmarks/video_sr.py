@@ -1,4 +1,4 @@
-"""The figures of plugins/video-sr/README.md.
+"""The figures of docs/results.md.
 
     python benchmarks/video_sr.py quick TRAIN_VIDEO OTHER_VIDEO OUT [MODEL...]
     python benchmarks/video_sr.py memory RUN VIDEO FRAMES OUT

@@ -23,8 +23,9 @@ INTRODUCTION = """\
 <!-- Written by docs/make_options.py. -->
 # Options
 
-Give any option as `--set KEY=VALUE`, in a [config file](training.md#options), or as a keyword in Python. Each is shown
-with its default, unless the models differ in it. `zoo info MODEL` prints one model's defaults, types and recipes.
+Give any option as `--set KEY=VALUE`, in a [config file](training.md#options), or as a keyword in Python.
+Each is shown with its default, unless the models differ in it. `zoo info MODEL` prints one model's
+defaults, types and recipes.
 
 ## Every model
 

@@ -86,6 +86,7 @@ def choose_separator(option: str, cells: set[str], plural: bool) -> str:
 
 
 def split_cell(cell: str, separator: str) -> list[str]:
+    """A cell's distinct labels. It reads `['a', 'b']` too."""
     if _QUOTED_LIST.fullmatch(cell):
         pieces = [piece.strip() for piece in json.loads(cell)]
     elif bracketed := _BRACKETED.fullmatch(cell):

@@ -69,6 +69,8 @@ def _choice(name: str, value: Any, choices: dict[str, Any]) -> Any:
 
 
 class CrossEntropy:
+    """The mean over samples, for class indexes or for targets shaped as the logits."""
+
     kind = "classification"
 
     def __init__(self, label_smoothing: float = 0.0) -> None:
@@ -107,6 +109,8 @@ def _difference(prediction: Tensor, target: Tensor) -> Tensor:
 
 
 class L1:
+    """The mean absolute difference."""
+
     kind = "regression"
 
     def __call__(self, prediction: Tensor, target: Tensor) -> Tensor:
@@ -114,6 +118,8 @@ class L1:
 
 
 class MSE:
+    """The mean squared difference."""
+
     kind = "regression"
 
     def __call__(self, prediction: Tensor, target: Tensor) -> Tensor:

@@ -2,7 +2,11 @@
 
 Usage: python -m benchmarks.few_labels SAMPLES [CASE...] [--only zoo|probe] [--out DIR] [--set KEY=VALUE]
 
-SAMPLES holds the data sets that docs/finetune.md names. The probes need transformers and scikit-learn.
+SAMPLES holds the data sets that docs/results.md names. The probes need transformers and scikit-learn.
+
+The results of the flowers and the people are those of the head fit alone. `people --draw 0` to `5` gives the
+six runs of that row, each on one thread. Each is scored on the two other photos with people and on 21
+without.
 """
 
 import argparse

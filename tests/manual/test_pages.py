@@ -63,7 +63,13 @@ def test_the_readme_links_to_every_page():
 
 
 def test_the_pages_that_the_source_names_exist():
-    patterns = "zoo/**/*.py", "zoo/**/*.in", "trainer/**/*.py", "plugins/*/zoo_*/**/*.py", "benchmarks/**/*.py"
+    patterns = (
+        "zoo/**/*.py",
+        "zoo/**/*.in",
+        "trainer/**/*.py",
+        "plugins/*/zoo_*/**/*.py",
+        "benchmarks/**/*.py",
+    )
     assert [
         (name_of(file), page)
         for pattern in patterns

@@ -1,6 +1,5 @@
 """The bundled models' exports, against what their tasks predict. A benchmark exports the others."""
 
-import re
 from pathlib import Path
 from unittest import mock
 

@@ -37,7 +37,7 @@ def commands(offline):
 
 
 def lay_out(work, photos=None):
-    """`photos` and `new` as the page has them, from two class folders or made up. Returns photo.jpg's class."""
+    """Fill `photos` and `new` from two class folders, or with made-up pictures. Returns photo.jpg's class."""
     (work / "new").mkdir(parents=True)
     names = (
         sorted(each.name for each in photos.iterdir() if each.is_dir())[-2:] if photos else ["green", "red"]
@@ -105,7 +105,8 @@ def check(work, outputs):
     assert 0 < served["score"] <= 1
     assert "top1" in output_of("zoo eval")
     for command in "zoo predict runs/photos", "zoo predict photos.onnx":
-        assert re.search(rf"photo\.jpg\s+{served['label']} ", output_of(command)), output_of(command)
+        label = re.search(r"photo\.jpg\s+(\S+)", output_of(command))[1]
+        assert label == served["label"] or served["score"] < 0.51  # rounding may decide a near tie
     assert "photo.jpg" in (work / "labelled/labels.csv").read_text()
     assert (work / "runs/photos/report.html").is_file()
     return served["label"]

@@ -19,6 +19,7 @@ _TELLING = (r'"(images|annotations)"\s*:\s*\[', r'"(file_?name|coco_url|bbox|seg
 
 
 def looks_like_coco(path: Path) -> bool:
+    """Whether a file or folder seems to hold COCO's JSON, for `DataSource.recognises`."""
     return any(json_holds(file, _OPENING, *_TELLING) for file in some_files(path, ".json"))
 
 

@@ -23,6 +23,7 @@ _SNIFFED_DEPTH, _SNIFFED_PER_FOLDER, _SNIFFED_BYTES = 5, 20, 1 << 16
 
 
 def split_named(word: str) -> str:
+    """The split that a single word stands for."""
     return split_of(word, also=("trainval", "minival"))
 
 
@@ -82,7 +83,11 @@ def stem_key(name: str) -> str:
 
 
 class Files:
-    """Everything below a folder, as absolute paths with forward slashes."""
+    """Everything below a folder, as absolute paths with forward slashes.
+
+    It has `root`, `images`, `ending(*suffixes)`, `relative(path)`, `split_of(file)`, `folder_split(path)` and
+    `find_image(name, origin, split)`.
+    """
 
     def __init__(self, path: Path) -> None:
         path = Path(os.path.abspath(path))

@@ -18,6 +18,7 @@ def _is_labelme(file: str) -> bool:
 
 
 def looks_like_labelme(path: Path) -> bool:
+    """Whether a file or folder seems to hold LabelMe's JSON, for `DataSource.recognises`."""
     return any(map(_is_labelme, some_files(path, ".json")))
 
 

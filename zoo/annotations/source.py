@@ -11,6 +11,12 @@ from zoo.contract.data_source import DataSource
 
 
 class AnnotatedSource(DataSource):
+    """The base of a data source that reads a labelling tool's export.
+
+    It has `files`; `declared`, which gets the export's class names; `missing(name, origin)` for an image that
+    is not there; and `splits_for(image, own)`, which applies lists such as `val.txt`.
+    """
+
     def __init__(self, path: Path, options: Any) -> None:
         super().__init__(path, options)
         self.declared: list[str] = []  # a reader adds the classes that the export lists, used or not

@@ -34,6 +34,7 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
 
 
 def is_set(flag: Any) -> bool:
+    """Whether a flag is on, however a tool spells it."""
     return str(flag).strip().lower() not in ("", "0", "0.0", "false", "no", "none", "unspecified")
 
 
@@ -43,6 +44,7 @@ def identifier(value: Any) -> str:
 
 
 def lower_keys(entry: Any, where: str) -> dict[str, Any]:
+    """A JSON object as a dict with lower-case keys."""
     if not isinstance(entry, dict):
         raise ZooError(f"{where}: expected an object with named fields, not {str(entry)[:40]!r}. Mend it.")
     return {key.strip().lower(): value for key, value in entry.items()}

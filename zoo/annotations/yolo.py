@@ -23,6 +23,7 @@ YOLO_MARKERS = {".txt": (), ".yaml": ("names",), ".yml": ("names",)}
 
 
 def looks_like_yolo(path: Path) -> bool:
+    """Whether a file or folder seems to hold YOLO's labels, for `DataSource.recognises`."""
     if any(map(_NAMES_KEY.search, file_starts(path, ".yaml", ".yml"))):
         return True
     return path.is_dir() and any(map(_ROW.match, file_starts(path, ".txt")))

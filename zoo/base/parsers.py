@@ -23,6 +23,7 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_WIDE, "cp1252"]
 
 
 def read_bytes(path: str | Path, kind: Kind = "annotation") -> bytes:
+    """A file's bytes, within the limit of its `kind`: "annotation" or "config"."""
     limit = CONFIG_BYTES if kind == "config" else ANNOTATION_BYTES
     most = limit.value
     try:
@@ -75,6 +76,7 @@ def _warn_of_encoding(folder: Path) -> None:
 
 
 def read_json(path: str | Path, kind: Kind = "annotation") -> Any:
+    """A parsed JSON file, within the limits on its size and nesting."""
     return parse_json(read_text(path, kind), path)
 
 
@@ -107,11 +109,13 @@ def _json_is_deeper(data: bytes, most: int) -> bool:
 
 
 def read_toml(path: str | Path, kind: Kind = "config") -> dict[str, Any]:
+    """A parsed TOML file, within the limits on its size and nesting."""
     return parse_toml(read_text(path, kind), path)
 
 
 def parse_toml(text: str, name: object) -> dict[str, Any]:
     # The parser's time is quadratic in the parts of a dotted key, so those are counted first.
+    """Parsed TOML text, within the limit on nesting. `name` is for messages."""
     part = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
     if re.search(rf"(?:^|[\[{{,])(?:{part}){{{min(NESTING.value, 10_000)}}}", text, re.MULTILINE):
         raise too_deep(name)

@@ -1,4 +1,12 @@
-"""Removing channels from a task whose weights are loaded."""
+"""Removing channels from a task whose weights are loaded.
+
+Each cut is tried: the narrowed net must give what the whole net gives with those channels unread. Across a
+layer or group norm it need only run. A cut that fails is left out, and the log names its layer.
+
+Channels stay whole if they reach a recurrent layer, an embedding, tied or weight-normed weights or a bare
+parameter. So do a transformer's residual stream and attention, discriminators, and channels whose number is
+written into the net's code.
+"""
 
 import logging
 from collections import defaultdict

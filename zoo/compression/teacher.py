@@ -1,4 +1,9 @@
-"""A teacher: loading it, and bridging what it does differently from its student."""
+"""A teacher: loading it, and bridging what it does differently from its student.
+
+Classes are matched by name, and the teacher must have all of the student's. Images are converted to its size,
+`mean` and `std` where both graphs state those. Any other difference in preprocessing is refused. If it has
+moved before a resume, `--set teacher=PATH` finds it, and one with other weights is refused.
+"""
 
 import logging
 import zlib

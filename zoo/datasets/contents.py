@@ -1,6 +1,10 @@
 """Noticing that a run's files were edited, without reading all of a large data set at each launch.
 
 A run keeps a checksum of each file, and a mark of its times. A resume reads only those whose mark differs.
+
+A file that is larger than its share is compared in even pieces up to its end. That finds almost any edit of a
+compressed file, and may miss a small one in a raw file, so such a file is named if it was written while most
+others were not.
 """
 
 import base64

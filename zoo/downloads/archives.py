@@ -1,4 +1,11 @@
-"""Unpacking that cannot leave its folder or fill the disk."""
+"""Unpacking that cannot leave its folder or fill the disk.
+
+- Folders that only wrap the data are stepped into: `pets.zip` with `pets/train/...` is read as `train/...`.
+- An entry or link that leads outside the archive's folder refuses the whole archive, as does a cut or damaged
+  one.
+- Devices, pipes and `__MACOSX` are left out and counted. Owners and permissions are not restored.
+- Archives inside an archive stay packed. Unpack ImageNet's tar of per-class tars yourself.
+"""
 
 import errno
 import gzip

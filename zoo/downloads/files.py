@@ -23,6 +23,7 @@ _WHOLE = 64  # digits of a SHA-256, which then stands for the file wherever it c
 
 
 def is_url(text: object) -> bool:
+    """Whether a text is a URL, judged by its start."""
     return re.match(r"[a-z][a-z0-9+]+://", str(text), re.IGNORECASE) is not None
 
 

@@ -1,4 +1,19 @@
-"""One HTTP download, retried and continued until it is whole."""
+"""One HTTP download, retried and continued until it is whole.
+
+- The connection is cut, or silent for 30 s: The download continues where it stopped, for as long as attempts
+  gain something.
+- The server answers 408, 425, 429, 500 or 502-504: Four more attempts, 0.5 to 4 s apart, or as `Retry-After`
+  asks (up to 60 s).
+- Any other error status, or a bad certificate: An error at once.
+- The process is killed: The next process continues the partial file.
+- The file changed on the server meanwhile: The download starts again. A part is continued only if an `ETag`,
+  a `Last-Modified` date or your checksum can vouch for it.
+- The checksum is wrong: An error with both checksums; nothing is kept.
+- The URL gives a web page or an empty file: An error; nothing is kept.
+
+`https_proxy`, `no_proxy` and `SSL_CERT_FILE` apply. A `user:password@` in the URL is sent as basic
+authentication and is not passed on to a redirect.
+"""
 
 import http.client
 import logging

@@ -1,4 +1,13 @@
-"""Comparing what a written file gives with what the model gives."""
+"""Comparing what a written file gives with what the model gives.
+
+A plain file is run on made-up inputs of two shapes that the tracer did not see: a batch of 1 at the declared
+size, and a batch of 3 at a larger one. It gets its name only if every output is within 0.001 of the model's,
+measured against that output's largest value. A failed export leaves nothing behind, and an earlier file
+stays.
+
+Rounding can swap boxes whose scores nearly tie, so a detector passes when 90% of its rows agree. Sizes below
+the example's are not checked.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -22,7 +22,13 @@ def export(
     settings: Sequence[str] = (),
     **options: Any,
 ) -> dict[str, Any]:
-    """Write a trained model to `out`, once the written file has been run and agrees with the model."""
+    """Write a trained model to `out`, once the written file has been run and agrees with the model.
+
+    The result has `output`, `format`, `model` and `bytes`; the graph's `inputs`, `outputs`, `axes` and
+    `usage`; and from the check, `checked` (its shapes) and `difference`. With preprocessing it adds `photos`,
+    `measure` and `differences`, and a hub folder has `files` and `library`. Only an earlier export is
+    overwritten.
+    """
     path = None if out is None else Path(out).expanduser()
     format = _format_of(path, format)
     if with_preprocessing and format != "onnx":

@@ -1,4 +1,21 @@
-"""What every exported file says of itself. docs/export.md lists the entries."""
+"""What every exported file says of itself.
+
+ONNX has these entries in `metadata_props`, safetensors in its header, and pt2 as one JSON object in the extra
+file `zoo.json`. `producer`, `model`, `weights` and `data_source` are words, and the others are JSON. `data`,
+`load` and the paths of your code are left out; other options stay as you gave them.
+
+- `producer`, `format_version`: `zoo` and `1`. A newer format is refused by an older zoo.
+- `labels`: The classes, in the order of the outputs.
+- `preprocessing`: How raw data becomes the inputs, such as `mean`, `std` and `image_size`.
+- `graph`: `inputs` and `outputs`; the `min` and `multiple` of the free `axes`; `usage`, which explains the
+  outputs; and the part of the task that it `replaces`. `with_preprocessing` marks such a file, and lists its
+  `differences` from `predict`.
+- `buffers`: In ONNX: the task's small buffers, such as a fitted threshold, for `predict` to use around the
+  graph.
+- `base`: For a model from a file or from Python: the base class that can run this graph without it.
+- `model`, `options`, `facts`, `data_source`, `split`, `step`, `weights`, `versions`: As in the run's model
+  file.
+"""
 
 from collections.abc import Sequence
 from importlib.metadata import version

@@ -1,4 +1,9 @@
-"""`zoo push`: a model's hub folder, as one commit to a repository on the Hugging Face hub."""
+"""`zoo push`: a model's hub folder, as one commit to a repository on the Hugging Face hub.
+
+The commit replaces the folder's own files and leaves all of the others. It is refused if the repository is
+public and `--public` is missing, or if it holds a model or a card that zoo did not write. A new repository
+becomes public only once its upload has succeeded.
+"""
 
 import logging
 import os

@@ -1,4 +1,14 @@
-"""The graph of a task that declares none, found by watching it run."""
+"""The graph of a task that declares none, found by watching it run.
+
+1. If `predict` returns a tensor, the graph is `predict`. Its inputs are the tensors of the batch that it
+  reads, so labels are left out.
+2. Otherwise it is the largest module that `predict`, `samples` or `step` calls with tensors alone, leaving
+  out `training_only` parts. For a GAN that is the generator. If it has only a part of the weights, the
+  command says so.
+
+Inputs are named `input`, or `input_0` and so on, and outputs likewise. A dimension is free if the function
+takes larger sizes along it.
+"""
 
 import bisect
 import logging

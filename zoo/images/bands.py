@@ -1,4 +1,16 @@
-"""Images of many bands or bits, as the 8-bit pictures that the tasks for photos work on."""
+"""Images of many bands or bits, as the 8-bit pictures that the tasks for photos work on.
+
+A TIFF's further pages of the same size count as bands. Loaded weights' first convolution spreads to all. A
+fourth band that is tagged as alpha is a band too, unless it is even or mostly opaque or clear. Values of more
+than 8 bits are scaled to 256 levels over the range that up to 100 training images span, without the 0.05% at
+each end, so a thermal camera's frames keep both their contrast and their differences. The model stores its
+bands and their ranges.
+
+A model that learned from plain pictures, and CycleGAN, take the first three bands or the first page, with a
+warning. For them 65,535 is white in a 16-bit file. In floats and 32-bit integers it is the first of 1 (floats
+only), 255 and 65,535 that holds the image's values; else they are stretched. An image that is left with
+almost no contrast gets a warning.
+"""
 
 import functools
 import logging

@@ -7,4 +7,5 @@ SUFFIXES = (
 
 
 def is_image_name(name: str) -> bool:
+    """Whether a file counts as an image, judged by its name."""
     return name.lower().endswith(SUFFIXES)

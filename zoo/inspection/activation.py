@@ -1,4 +1,14 @@
-"""Where in an image a classifier finds a class."""
+"""Where in an image a classifier finds a class.
+
+The overlay is Grad-CAM. For a net that ends in average pooling and a linear layer, that is the classic class
+activation map. A model that gives no score for each class, such as a detector or a generator, gets the
+strength of all channels of its widest map instead, and the title says so.
+
+A transformer's tokens are laid back over the image, without the class and register tokens. Where there is a
+class token, plain Grad-CAM lights up a few background patches of huge norm. So each patch counts by its
+direction, weighted by the size of its gradient. That finds objects in busy scenes, but can still mark the
+background of a close-up.
+"""
 
 from dataclasses import dataclass
 from typing import Any

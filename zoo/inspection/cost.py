@@ -1,4 +1,8 @@
-"""Counting a graph's multiply-adds, layer by layer."""
+"""Counting a graph's multiply-adds, layer by layer.
+
+Convolutions, linear and recurrent layers and attention count; norms, activations and pooling do not. A figure
+in FLOPs is twice this.
+"""
 
 import math
 from collections import Counter

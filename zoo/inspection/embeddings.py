@@ -1,4 +1,12 @@
-"""One vector for each file of a folder."""
+"""One vector for each file of a folder.
+
+The file's tensor `embeddings` has a float32 row for each file. By default a row is the input of the
+classifier's head; for other models, their widest map. With `--layer` it is that layer's output. Rows are
+means over positions, tokens, tiles and frames, and are not normalised.
+
+Its metadata has `names`, a JSON list of the rows' paths within the folder, and `made_by`, `layer` and `side`.
+All rows are held in memory, and the names must fit in 99 MB.
+"""
 
 import json
 import logging

@@ -1,4 +1,8 @@
-"""Small pictures of the worst mistakes, kept in the run so that its page outlives the data."""
+"""Small pictures of the worst mistakes, kept in the run so that its page outlives the data.
+
+They are made where a metric's details have `mistakes`: rows of `input` (the sample's name), `true`, `label`
+and `score`. The picture is the raw sample's first item, or its file.
+"""
 
 import base64
 import io

@@ -71,6 +71,15 @@ def slim(
 
     `prune` is the share of channels to remove, `teacher` a run to learn from, and `int8` quantises. With none
     of them it prunes a quarter and quantises, as far as the model allows. `options` are the recovery run's.
+
+    The result holds:
+
+    - `before`, `after`: `name`, `output` (its file), `bytes`, `parameters`, `ms_per_sample`, `samples` and
+      `metrics`.
+    - `recovered`: The same for the recovery run's weights, or `null` without one.
+    - `folder`, `main_metric`: Where the results are, and the score to look at.
+    - `timing`: `runtime`, `device` and `batch_size`.
+    - `notes`: Steps that were passed over, and why a score is missing.
     """
     datasets, options = take_data(data, options)
     early = loading_options(Arguments(settings, options))

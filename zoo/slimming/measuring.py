@@ -1,4 +1,9 @@
-"""The size, speed and score of several forms of one model, on the same samples."""
+"""The size, speed and score of several forms of one model, on the same samples.
+
+All models are scored on the same validation samples, and timed in turns on one batch of up to 8, by the
+median. With int8 all are timed in onnxruntime on the CPU, so the gain is not the runtime's; otherwise in
+PyTorch, on `--device`.
+"""
 
 import statistics
 import time

@@ -1,4 +1,8 @@
-"""What the hooks for MLflow and Weights & Biases share."""
+"""What the hooks for MLflow and Weights & Biases share.
+
+A service that fails never ends training. The hook warns once, tries again every five minutes, and then sends
+what was missed.
+"""
 
 import json
 import logging

@@ -1,4 +1,4 @@
-"""The one video reader and writer, on PyAV, whose wheels carry their own FFmpeg. See docs/video.md.
+"""The one video reader and writer, on PyAV, whose wheels carry their own FFmpeg.
 
     video = Video("in.mp4")
     with VideoWriter("out.mp4", like=video) as writer:

@@ -19,6 +19,7 @@ _MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 
 
 def is_video_name(name: str | Path) -> bool:
+    """Whether a name or path ends in one of `SUFFIXES`, in any case."""
     return str(name).lower().endswith(SUFFIXES)
 
 

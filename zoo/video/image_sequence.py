@@ -12,6 +12,11 @@ from zoo_trainer.errors import SampleError
 
 
 class ImageSequence:
+    """Image files, in the order given, with a video's `display_size` and `read`.
+
+    Without `size`, a frame of another size than the first is a `SampleError`.
+    """
+
     def __init__(self, files: Sequence[str | Path]) -> None:
         self._files = files
 

@@ -33,6 +33,23 @@ class Video:
 
     It holds no open file, so it can be pickled, forked and shared by threads. The first use of its length,
     times or frames scans the file once; ask for `len(video)` before sending it to loader processes.
+
+    `frames` and `read` take one of these formats:
+
+    - `"rgb"`: uint8, by the file's matrix and range. PQ and HLG are tone-mapped to BT.709.
+    - `"yuv8"`: uint8 code values, with chroma enlarged to full size and no change of matrix or range.
+    - `"yuv10"`: The same as uint16 in 0..1023.
+
+    Frames come upright: rotation and mirroring in the file's display matrix are applied. Non-square pixels
+    stay as stored, unless you pass `size=video.display_size`. A file that names no matrix is read as BT.709
+    if it is larger than standard definition, and else as BT.601; FFmpeg alone takes BT.601 for both.
+
+    A frame read by index has the same pixels as that frame read in order. Frames that are predicted from a
+    damaged one can show its traces until the next key frame.
+
+    Frames that the scan itself cannot decode, such as those before a recording's first key frame, are counted
+    in a warning and get no index. Damage that makes FFmpeg skip a stretch of the container shows only as a
+    gap in `times`.
     """
 
     def __init__(self, path: str | os.PathLike[str], stream: int | None = None) -> None:

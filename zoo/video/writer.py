@@ -40,6 +40,14 @@ class VideoWriter:
     `like` supplies the defaults for rate, pixel aspect and colour, and the sound for the span of time that
     is written. The size is that of the first frame. "yuv10" is tagged as HDR10 unless `colour` says
     otherwise or `like` has more than 8 bits. A `crf` of 0 is lossless, and 51 is the worst.
+
+    `write(pixels, time, duration)` takes times on the source's clock. All sound streams are kept for the span
+    that is written, to the nearest packet. They are copied where players take their codec in that container,
+    and encoded as AAC otherwise.
+
+    - Odd sides and lossless files are stored with full chroma (4:4:4), which some hardware players refuse.
+    - 10-bit frames need 16 pixels a side.
+    - Subtitles, chapters and HDR10+ metadata are not carried over; HDR10's static metadata is.
     """
 
     def __init__(

@@ -1,4 +1,9 @@
-"""G-Blend's weights: each loss counts by how much held-out loss it gains for the overfitting it costs."""
+"""G-Blend's weights: each loss counts by how much held-out loss it gains for the overfitting it costs.
+
+Each weight is G / O^2, scaled so that they sum to 1. G is the fall of the loss on held-out videos, and O how
+much further it fell on the videos that were trained on. O counts as at least 0.05, and `joint` gets at least
+0.1. This follows the paper's description; the authors published no code for it.
+"""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,21 @@
-"""Other tools' video classifiers: which model they are, and what they mean in ours."""
+"""Other tools' video classifiers: which model they are, and what they mean in ours.
+
+A file that the registry lists gets its own settings. Any other gets its maker's usual ones, so give `--set`
+for what you trained differently. A head of 400 rows gets Kinetics' names, and any other gets `0`, `1` and so
+on. Such weights turn `ported` on, so a clip of under 8 frames keeps the maker's strides in time. MC3,
+non-local blocks and TSM's flow net are refused.
+
+Given the same pixels, the nets give their makers' scores. The pixels differ in these ways:
+
+- torchvision squeezes each frame to 128 x 171. Here its short side becomes 128, so a 16:9 video loses more of
+  its sides.
+- torchvision samples at 15 frames a second, which `frame_stride=2` gives only for a video of 30.
+- Frames are scaled with another filter, and a crop or a frame may lie one step from the maker's.
+- One centre clip is scored. Most published figures need `test_clips=10` and `test_crops=3`.
+
+The R(2+1)D nets of 112 px have no pool in their stem. VMZ's port adds one to R(2+1)D-152 by default, but the
+published 329.1 GFLOPs are those of the net without it.
+"""
 
 import logging
 import re

@@ -1,4 +1,9 @@
-"""The preprocessing and the class names that come with another tool's weights."""
+"""The preprocessing and the class names that come with another tool's weights.
+
+A bare state dict gets timm's usual preprocessing, and ImageNet's names if it has 1,000 classes. Pillow and
+torch resize with different rounding, which moves a ViT's scores by up to 0.01, so the option `rounding`
+follows the weights' library.
+"""
 
 import dataclasses
 import logging

@@ -1,4 +1,8 @@
-"""Learning from images whose source labels only some of the classes."""
+"""Learning from images whose source labels only some of the classes.
+
+A bare module that computes its own loss cannot spare the other classes, and the first stage of a two-stage
+detector still takes such objects for background.
+"""
 
 from collections.abc import Sequence
 

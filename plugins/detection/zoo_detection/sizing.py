@@ -1,4 +1,8 @@
-"""Input size, tiles and anchors, chosen from the boxes of the training data."""
+"""Input size, tiles and anchors, chosen from the boxes of the training data.
+
+"Small" objects are those at the fifth percentile. With several sources, the first one's boxes count. Training
+uses tiles where whole images would shrink the small objects below 8 pixels.
+"""
 
 import logging
 import math

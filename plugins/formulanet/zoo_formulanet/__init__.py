@@ -1,4 +1,14 @@
-"""FormulaNet (Wang, Tang, Wang and Deng, 2017): its options and recipes."""
+"""FormulaNet (Wang, Tang, Wang and Deng, 2017): its options and recipes.
+
+It differs from the authors' code in these ways:
+
+- `paper` keeps RMSprop's averages from one epoch to the next.
+- An applied variable is `VARFUNC`, as in the paper, and `lambda` is a binder apart from `\\`.
+- Where one bound variable hides another, HolStep's tokens give two binders one number. The name decides here,
+  and the number only tells namesakes apart.
+- Embeddings start small, so that an untrained one says little. A graph's only edge or treelet is not
+  normalised.
+"""
 
 from typing import Annotated
 

@@ -1,4 +1,12 @@
-"""The lines of a HolStep file: conjectures, each with its statements."""
+"""The lines of a HolStep file: conjectures, each with its statements.
+
+- `N`, `C`: A conjecture's name and formula.
+- `+`, `-`, `?`: A statement for it that is useful, not useful, or unlabelled. Only `predict` reads the last
+  kind.
+- `D`, `A`: A dependency's name and formula, which are not used.
+- `T`: The tokens of the formula above, in prefix order. They say which names are constants (`c`), free (`f`)
+  and bound (`b`), and must agree with the formula.
+"""
 
 import re
 from collections.abc import Callable, Container

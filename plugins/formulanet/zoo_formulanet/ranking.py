@@ -1,4 +1,11 @@
-"""`predict`: the statements of each conjecture, the most useful first."""
+"""`predict`: the statements of each conjecture, the most useful first.
+
+With `--json` a record has `input`, `rank`, `score` (the probability of being useful), and for a file
+`conjecture`, `line` and `statement`.
+
+Texts have no tokens, and a file for `predict` may lack them. A name that no binder binds is then a constant
+if the model knows it or if it has no letter or digit, and else a free variable.
+"""
 
 import logging
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,12 @@
-"""The data source: folders of HolStep files."""
+"""The data source: folders of HolStep files.
+
+The vocabulary is that of the files in `train/`, and any other constant is read as unknown. One that occurs
+only in held-out files keeps its small random start. `zoo finetune --load RUN --data OTHER` takes the new
+data's vocabulary, and keeps the embeddings of the symbols that both have.
+
+Another source of the kind `formula-pairs` gives the fact `symbols`, the fact `classes` with two names, and
+the `Pair`s of `graph.py`.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property

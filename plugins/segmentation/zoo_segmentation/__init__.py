@@ -1,4 +1,9 @@
-"""Semantic segmentation for zoo: the records of the models, and their recipes."""
+"""Semantic segmentation for zoo: the records of the models, and their recipes.
+
+`paper` differs from the authors' training in three ways. Bands are standardised, not divided by 255. The
+cosine schedule restarts every 10 epochs, where theirs climbs back. Labels are not shifted, so masks that
+count from 1 and use 0 for unlabelled pixels need `--set ignore=[0]`.
+"""
 
 from typing import Any
 

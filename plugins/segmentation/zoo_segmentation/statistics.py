@@ -1,4 +1,8 @@
-"""What the training samples, and no others, say about the bands and the sizes."""
+"""What the training samples, and no others, say about the bands and the sizes.
+
+Fine-tuned weights keep their band statistics if the new bands are as many and on a like scale: means within
+three deviations, and deviations within a factor of three.
+"""
 
 import numpy as np
 

@@ -1,4 +1,15 @@
-"""PSNR and SSIM of a model, beside those of its baseline."""
+"""PSNR and SSIM of a model, beside those of its baseline.
+
+- FRVSR and TecoGAN are scored on BT.601 Y, in a centre crop to a multiple of 32, without a scene's first and
+  last two frames. The mean is over frames, and the baseline is bicubic, anchored at the corner.
+- Zooming SloMo is scored on BT.601 Y of all frames, and SloMo on that of the frames that it made. The mean is
+  over scenes, and the baseline takes the mean of both neighbours.
+- JSI is scored on 10-bit Y, U and V, unclipped. The mean is over frames, and the baseline is bicubic,
+  followed by the standard conversion.
+
+SSIM has an 11x11 Gaussian window and equals scikit-image's. A frame that the baseline gets exactly right has
+no finite PSNR, so it is left out and counted in `--json`'s details.
+"""
 
 import math
 from collections import Counter, defaultdict

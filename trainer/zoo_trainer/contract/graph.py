@@ -23,6 +23,10 @@ class Graph:
 
     Where `module` is one of the task's modules or methods, and the task predicts through it alone, an
     ONNX file can stand in for the weights.
+
+    For packed inputs, name the first dimension in `axes`. The export's check repeats the examples to fill
+    larger sizes, so indexes and lengths among them must stay valid then. In `preprocessing`, call the trained
+    side `image_size`, the side before cropping `resize`, and the span of the values `range`.
     """
 
     module: Callable[..., Any]

@@ -1,4 +1,9 @@
-"""Carrying the rows of a label-dependent layer over by name."""
+"""Carrying the rows of a label-dependent layer over by name.
+
+Rows of shared names carry over, with reserved ones such as the background; a name that stands twice does not.
+A head that shares no name is reset, even if the counts are equal. Where the source states no names, a head of
+the same size loads in its own order, but the head fit does not rely on it.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,10 @@
-"""What a load did with every tensor."""
+"""What a load did with every tensor.
+
+A missing tensor or a wrong shape stops the run. An unused one does only inside a top-level part that the
+model has: an extra block of `layer1` does, and a classifier's `fc` offered to a backbone does not. A head
+that is reset stops only `eval` and `predict`. A load of under a tenth of what should load is refused even
+with `load_strict=false`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

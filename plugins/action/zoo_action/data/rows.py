@@ -1,4 +1,11 @@
-"""The rows of a text list or a table, before their videos are found and their labels are split."""
+"""The rows of a text list or a table, before their videos are found and their labels are split.
+
+A table's `start` and `end` are in seconds or as `1:23.5`. `start_frame` and `end_frame` are both included: a
+video's frames count from 0, and a folder's are the numbers in their names.
+
+Numbers as labels are named by `classInd.txt`, `classes.txt` or `class_names`, or else by their clips' folders
+where those match one to one. A list without labels takes the folders' names, and `-1` is no label.
+"""
 
 import math
 import os

@@ -1,4 +1,10 @@
-"""A frozen image net on each frame, and a small head on how its features change."""
+"""A frozen image net on each frame, and a small head on how its features change.
+
+It describes each frame by the backbone's class token, by the mean of its patches weighted by how far they
+differ from the clip's median frame, and by where that change lies. The head takes the mean, spread and trend
+of those over time, so a reversed clip gives other features, and a convolution over time is trained on top.
+That weighting suits a still camera; with a moving one it comes near a plain mean.
+"""
 
 import math
 from typing import Any

@@ -1,4 +1,18 @@
-"""Which of a table's columns hold the images, labels, groups and splits."""
+"""Which of a table's columns hold the images, labels, groups and splits.
+
+Unless its option is set, each is chosen so:
+
+- `image_column`: the column of file names, or one named like `image`, `file_name`, `path` or `id`.
+- `label_column`: `label`, `class`, `category`, `tags`, `target` or the like; else the only other column.
+- `label_columns`: with no label column, the columns of 0 and 1: one for each class.
+- `split_column`: `split`, `set`, `subset` or `is_valid`; else the table's name, or the image's folder. `none`
+  turns it off.
+- `group_column`: `group`, `patient`, `subject_id`, `video_id` or the like. An automatic split keeps a group
+  on one side. `none` turns it off.
+- `sheet`: the sheet whose header fits best.
+
+A column is given by name, in any case and spacing, or by its number from 1.
+"""
 
 from dataclasses import dataclass
 from itertools import islice

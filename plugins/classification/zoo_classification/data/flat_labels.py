@@ -1,4 +1,11 @@
-"""The label files that come with ImageNet's flat validation folder."""
+"""The label files that come with ImageNet's flat validation folder.
+
+- `LOC_val_solution.csv`, `val_annotations.txt`: a name, a WordNet id and boxes.
+- `imagenet_2012_validation_synset_labels.txt`: a WordNet id a line, in the images' order.
+- `val.txt`, `val_map.txt`, `val.csv`: a name and a label; numbers count the sorted classes from 0.
+- `ILSVRC2012_validation_ground_truth.txt`: numbers in the kit's own order, so it needs `meta.mat` or
+  `map_clsloc.txt` beside it.
+"""
 
 import re
 import struct

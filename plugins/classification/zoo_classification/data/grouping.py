@@ -1,4 +1,8 @@
-"""Which samples an automatic split must keep on one side."""
+"""Which samples an automatic split must keep on one side.
+
+Those are copies of one picture, and blocks of up to 100 consecutive frames: numbered files that have `frame`
+in their path, or whose name recurs in another folder of their class. A group column replaces this guess.
+"""
 
 import hashlib
 import logging

@@ -1,4 +1,10 @@
-"""What lists and tables share: rows that name an image and its label."""
+"""What lists and tables share: rows that name an image and its label.
+
+A path may have backslashes or another letter case, come from another machine, or lack its folder, suffix or
+leading zeros, as long as one file fits it. A row is left out and counted if its image is missing, if it is
+repeated, or if its label is empty, `NA`, `NaN`, `NULL` or `#N/A`. Among other codes of two capitals, `NA` is
+a class. An unknown split, or two rows that disagree, is an error with the line.
+"""
 
 import logging
 import os

@@ -1,4 +1,8 @@
-"""WebDataset shards of labelled images."""
+"""WebDataset shards of labelled images.
+
+The label of `0001.jpg` is in `0001.cls`, or is the `label` field of `0001.json`, where a list means several
+labels. `--set label_key=NAME` names another suffix or field. A shard's name or folder gives its split.
+"""
 
 import io
 import tarfile

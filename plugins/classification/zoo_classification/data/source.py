@@ -1,4 +1,9 @@
-"""What the sources of labelled images share: their classes, the numbering of labels, and prediction."""
+"""What the sources of labelled images share: their classes, the numbering of labels, and prediction.
+
+The classes are those of the training split, sorted. Other splits match them by name, so a class may be absent
+from `val`, but one that `train` lacks is an error. Against a trained model, labels match its class names or
+its WordNet ids; if the labels are all numbers and the model's names are not, they are its class indexes.
+"""
 
 import logging
 import os

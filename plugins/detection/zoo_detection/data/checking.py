@@ -1,4 +1,21 @@
-"""Holding annotations against the images themselves. Whatever is mended or left out is reported."""
+"""Holding annotations against the images themselves. Whatever is mended or left out is reported.
+
+- An image that the annotations list, with no box: It is trained on as background. `unlabelled=skip` leaves it
+  out, which suits a half-labelled video.
+- An image that the annotations do not list: It is left out. `unlabelled=negative` trains on it as background.
+- An annotation whose image is missing: It is left out. Images are found in any letter case or suffix, but
+  never in another split or export.
+- A box with no area, or outside its image: It is dropped. Those that resizing flattens are logged as
+  `dropped_boxes`.
+- Boxes that run off their images as x, y, width, height, and all fit as corners: They are read as corners.
+- An angle that is not CVAT's or roLabelImg's, or a sixth column in YOLO's files: It is not used.
+- A stated size that is the photo's before its EXIF rotation: The boxes are turned with the photo.
+- A stated size that is larger, with boxes beyond the image: The boxes are scaled to the image.
+- Any other wrong size: The image's own size counts, and the boxes stay.
+- `Cat` beside `cat`, where the export has no list that declares both: They become one class.
+
+Coordinates are taken as written, with no shift for VOC's counting from 1.
+"""
 
 import unicodedata
 from collections import Counter, defaultdict

@@ -1,4 +1,8 @@
-"""The records of the data sources, and their options."""
+"""The records of the data sources, and their options.
+
+Their kind is `masked-rasters`. Its facts are `classes`, `bands` and `dates`, and a raw sample follows the
+protocol `Area` in `zoo_segmentation.sample`.
+"""
 
 from typing import Annotated, Literal
 

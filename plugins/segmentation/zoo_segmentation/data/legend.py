@@ -1,4 +1,11 @@
-"""The file that names the classes."""
+"""The file that names the classes.
+
+- `classes.txt`, `class_names.txt`, `labels.txt`: Lines such as `3 water`, or bare names for the values in
+  order. Where that could mean from 0 or from 1, it is refused.
+- `classes.csv`, `class_dict.csv`, `legend.xlsx`, Roboflow's `_classes.csv` in each split: The column `name`,
+  with `value`, `colour` or `r`, `g` and `b`. Rows of one name are one class.
+- `labelmap.txt`: CVAT's `water:0,128,255::`.
+"""
 
 import re
 from collections.abc import Set

@@ -1,4 +1,16 @@
-"""A mask's pixels as codes: the stored numbers, or for a colour `COLOUR` plus its 24 bits."""
+"""A mask's pixels as codes: the stored numbers, or for a colour `COLOUR` plus its 24 bits.
+
+The classes of each kind of mask:
+
+- One band of whole numbers, or a palette: The numbers, which need not be consecutive.
+- RGB, or palettes that differ between files: The colours, such as `#ff8000`.
+- JPEG: 0 and 255. One that is not black and white is refused.
+- Black and white with soft edges: 0 and 255, whichever is nearer.
+- Some files of 0 and 1, and others of 0 and 255: 0 and 1.
+- A layer of one colour, clear around the object: Its alpha channel's values.
+
+Blank masks, and smoothed ones of several colours, stop the run.
+"""
 
 from collections import Counter
 

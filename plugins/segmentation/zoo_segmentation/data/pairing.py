@@ -1,4 +1,17 @@
-"""Which files are images, which are masks, and which belong together. Only names decide, never order."""
+"""Which files are images, which are masks, and which belong together. Only names decide, never order.
+
+    image                      mask
+    images/a.tif               masks/a.png          at any depth, and under other usual names
+    train/images/a.tif         train/masks/a.png
+    images/val/a.tif           masks/val/a.png
+    test/a.tif                 test_labels/a.png
+    a.jpg or a_sat.jpg         a_mask.png
+    a/image.tif                a/mask.tif
+    images/a/2015-04.tif       masks/a.png          dates by scene
+    images/2015-04/a.tif       masks/a.png          scenes by date
+
+Dates are ordered by name, with `9` before `10`.
+"""
 
 import re
 from collections import defaultdict

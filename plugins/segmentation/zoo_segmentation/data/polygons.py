@@ -1,4 +1,19 @@
-"""Images whose labels are outlines."""
+"""Images whose labels are outlines.
+
+A pixel is inside if its centre is. Smaller shapes cover larger ones, except in LabelMe's files, whose order
+counts.
+
+- COCO: Polygons and run lengths.
+- YOLO: Lines of a class and its points.
+- LabelMe: Polygons, rectangles and circles. The label `__ignore__` marks pixels that do not count.
+- GeoJSON: Polygons with their holes, in any CRS, laid on each scene of the folder that they touch. A file
+  that is named as an image labels only that one. With no `crs`, they are longitudes and latitudes, unless the
+  numbers cannot be.
+
+A feature's class is its property `class`, `label`, `category` or the like, or the one that `class_property`
+names. With none, a file is one class, named after it. The box of an object with no outline counts in no loss
+and no score. Points and lines, and images with no annotation, are counted and left out.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

@@ -1,4 +1,8 @@
-"""The samples: parts of scenes that share no pixel."""
+"""The samples: parts of scenes that share no pixel.
+
+A sample is a region: a cell of at most 512 x 512 pixels in an even grid over a scene. A training tile lies
+within one region.
+"""
 
 import math
 from collections.abc import Sequence

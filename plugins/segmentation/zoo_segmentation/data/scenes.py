@@ -1,4 +1,9 @@
-"""An image of one or more dates, as the nets see it."""
+"""An image of one or more dates, as the nets see it.
+
+In 8-bit files, and for the value 0, a pixel is empty only if all of a date's bands have the value. An empty
+value reaches the net as its band's mean. A pixel that is empty in every band and date counts in no loss and
+no score.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""Sources of the kind "sdr-hdr-pairs" that read videos."""
+"""Sources of the kind "sdr-hdr-pairs" that read videos.
+
+The synthetic curve is the standard conversion (gamma 2.4, white at 203 nits, BT.2020, PQ) with highlights
+stretched so that white reaches `peak_nits`, 1,000 by default.
+"""
 
 import logging
 import re

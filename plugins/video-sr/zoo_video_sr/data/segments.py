@@ -1,4 +1,10 @@
-"""Scenes cut into segments, which share no frame. They are what is held out for validation."""
+"""Scenes cut into segments, which share no frame. They are what is held out for validation.
+
+A training clip stays within one segment, and validation holds out whole segments, or whole videos where there
+are ten or more. Folders named `val` and `test`, or `val_sharp` beside `train_sharp`, are used as those
+splits. A model knows its training footage by segment, so `zoo eval` refuses to score that footage with
+another `segment_frames` or `scene_cuts`.
+"""
 
 import zlib
 from collections import defaultdict

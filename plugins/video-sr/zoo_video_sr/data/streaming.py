@@ -1,4 +1,11 @@
-"""`predict`: footage through a model and into a video file, a few frames at a time."""
+"""`predict`: footage through a model and into a video file, a few frames at a time.
+
+Three or more numbered images of one size become a video, and any other image a PNG (for JSI a video of one
+frame). HDR input is tone-mapped to SDR first.
+
+At a cut the recurrence starts again, and interpolation holds the last frame instead of blending. It does so
+at the end too, so n frames become 2n. `slomo` keeps the real frames as they are.
+"""
 
 import itertools
 import logging
