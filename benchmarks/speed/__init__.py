@@ -1,1 +1,1 @@
-"""zoo against timm, Lightning and plain PyTorch. docs/benchmarks.md gives the method."""
+"""zoo against timm, Lightning and plain PyTorch. docs/results.md gives the method."""

@@ -2,11 +2,12 @@
 
 import json
 import math
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.speed import pictures
-from benchmarks.speed.processes import program, run
+from benchmarks.speed.processes import program, run, zoo
 from benchmarks.speed.rows import GOAL, Reading
 from benchmarks.speed.run_files import SavedModel, rows
 from benchmarks.speed.trial import Readings, Trial
@@ -19,6 +20,7 @@ _PATIENCE = 10  # times zoo's time to the goal, after which a peer is stopped
 class _Race:
     seconds: float
     model: SavedModel
+    drafted: float | None
 
     def whole(self) -> Reading:
         return Reading(self.seconds, self.model.score)
@@ -31,15 +33,18 @@ class _Race:
 
 def _race(command: list[object], folder: Path, goal: float = math.inf, limit: float = math.inf) -> _Race:
     """One watcher serves both sides: it looks into the folder every 50 ms, and stops at the goal or limit."""
-    model = SavedModel(folder)
+    model, drafts = SavedModel(folder), list[float]()
 
     def watch(seconds: float) -> bool:
+        if not drafts and (draft := folder / "draft.safetensors").exists():
+            os.link(draft, folder.with_name(draft.name))  # the run deletes it
+            drafts.append(seconds)
         model.look(seconds)
         return model.reached(goal) is not None or seconds >= limit
 
     seconds = run(command, watch).seconds
     model.look(seconds)
-    return _Race(seconds, model)
+    return _Race(seconds, model, drafts[0] if drafts else None)
 
 
 def _photos(trial: Trial) -> Path:
@@ -51,7 +56,8 @@ def finetune(trial: Trial) -> Readings:
 
     The peers validate after each epoch and save their best weights, without optimizer state. The tuned one
     runs to its end, and its last score is the goal of the rows that say so. Its time is that of its first
-    model with such a score. The other two are stopped at `GOAL`, or at ten times zoo's time.
+    model with such a score. The other two are stopped at `GOAL`, or at ten times zoo's time. zoo does not
+    score its draft, so that is done here, afterwards.
     """
     data, size = _photos(trial), trial.size(160, 64)
 
@@ -67,8 +73,14 @@ def finetune(trial: Trial) -> Readings:
     last, apart = rows(trial.out / "tuned", "val")[-1]["top1"], replace(trial, out=trial.out / "default")
     default = _race(apart.zoo("finetune", "--data", data), apart.out / "zoo", last)
     limit = to_goal.value * (1 if to_goal.short or trial.reduced else _PATIENCE)
+    first = validated = replace(default.until(last), score=default.model.score)
+    if default.drafted:
+        scoring = zoo("eval", apart.out / "draft.safetensors", "--data", data, "--json")
+        score = json.loads("".join(line for _, line in run(scoring).lines))["metrics"]["top1"]
+        first = Reading(default.drafted, score) if score >= last else first
     return {
-        "default last": replace(default.until(last), score=default.model.score),
+        "default last": first,
+        "default validated": validated,
         "tuned last": replace(tuned.until(last), score=last),
         "zoo last": ours.until(last),
         "zoo whole": ours.whole(),

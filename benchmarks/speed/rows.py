@@ -50,6 +50,8 @@ ROWS = [
         ("again", "probe"), "s"),
     Row("finetune", "The default `finetune`, until a model as good as the peer's last is on disk", _TUNED,
         ("default last", "tuned last"), "s", at_least(8)),
+    Row("finetune", "The same, not counting the draft", _TUNED,
+        ("default validated", "tuned last"), "s"),
     Row("finetune", "The same from ResNet-18 at 160 px", _TUNED,
         ("zoo last", "tuned last"), "s"),
     Row("finetune", "Its whole command", _TUNED,

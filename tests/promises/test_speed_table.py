@@ -122,7 +122,7 @@ def test_the_page_takes_only_a_whole_table_which_several_runs_may_make_up(tmp_pa
     skipped = {"repeats": [], "problem": "skipped: no data"}
     most = stored("most.json", dict.fromkeys(CASES, repeats) | {"finetune": skipped})
     assert command.main(["--write-doc", "--show", most]) == 1
-    assert capsys.readouterr().out.count("skipped: no data") == 6
+    assert capsys.readouterr().out.count("skipped: no data") == sum(row.case == "finetune" for row in ROWS)
     assert page.read_text() == before
 
     assert command.main(["--write-doc", "--show", stored("rest.json", {"finetune": repeats}), most]) == 0

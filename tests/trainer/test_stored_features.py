@@ -1,6 +1,7 @@
 """Features of a frozen net are computed once, across runs, and never change a result."""
 
 import logging
+import shutil
 
 import pytest
 import torch
@@ -147,3 +148,18 @@ def test_a_plugins_cache_outlives_its_run_with_the_layout_and_is_never_rounded()
     assert seen == [1] and torch.equal(later, first) and later.stride() == first.stride()
     net.bias += 1
     torch.testing.assert_close(FeatureCache(10)(compute, net, inputs), first + 1)
+
+
+def test_a_long_head_fit_leaves_a_draft_to_try_and_is_not_changed_by_it(tmp_path, monkeypatch):
+    fit(tmp_path / "plain", Blobs(200))
+    monkeypatch.setattr("zoo_trainer.scoring.head_fit._DRAFT_SECONDS", 0)
+
+    class Keeper(zoo.Tracker):
+        def on_metrics(self, row):
+            shutil.copy(tmp_path / "drafted/draft.safetensors", tmp_path)
+
+    fit(tmp_path / "drafted", Blobs(200), trackers=[Keeper()])
+    assert_same_run(tmp_path / "plain", tmp_path / "drafted")
+    assert not (tmp_path / "drafted/draft.safetensors").exists()
+    scored = zoo.evaluate(toy(Wide), {"val": Blobs(90, seed=1)}, load=[str(tmp_path / "draft.safetensors")])
+    assert scored["metrics"]["top1"] > 0.7

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -92,6 +93,14 @@ class Saver:
             self.kept = self._kept_before
             raise error
 
+    def write_draft(self, head: Mapping[str, Tensor], samples: int) -> None:
+        """The task with this head, as a model to try until the first save."""
+        task, path = self._state.task, self._folder.draft
+        weights = self._for_file(model_part(task, {**task.state_dict(), **head}))
+        save_tensors(path, weights, self._label(0, "live"))
+        command = shlex.join(["zoo", "predict", str(path)])
+        log.info(f"Meanwhile you can try an unscored draft from {samples:,} samples: {command} INPUT...")
+
     def resume(self) -> bool:
         """Restore the newest intact checkpoint, if there is one, and bring the other files in line."""
         step = distributed.on_rank_zero(self._checkpoints.newest_intact)
@@ -124,6 +133,8 @@ class Saver:
                 for file in files:
                     save_tensors(*file)
                 self._checkpoints.prune(keep)
+                with suppress(OSError):
+                    self._folder.draft.unlink()
             finally:
                 tensors.clear()
                 files.clear()

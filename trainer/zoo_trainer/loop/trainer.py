@@ -314,7 +314,14 @@ class Trainer:
     def _fit_head(self) -> Fitted:
         scored = self.scored is None
         return fit_head(
-            self.task, self.plain_train, self.placement, self._start, scored, self._deadline, self._store
+            self.task,
+            self.plain_train,
+            self.placement,
+            self._start,
+            scored,
+            self._deadline,
+            self._store,
+            self._saver.write_draft,
         )
 
     def _rewire(self) -> None:

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,9 +29,13 @@ _FEATURES_SHARE = 0.75  # of the memory; the rest is for logits
 _BYTES_PER_LOGIT = 24  # with its copies in the loss and in the gradient
 SAMPLES_A_CLASS = 32  # for the statistics of a net that has trained on
 _FEWEST_REMEMBERED = 128
+_DRAFT_SAMPLES, _DRAFT_SAMPLES_A_CLASS = 96, 8
+_DRAFT_SECONDS = 15  # that the reading must still take
 CROSS_VALIDATED = (
     "Cross-validation of the head fit: each training sample is scored by a head that was fitted without it."
 )
+
+OnDraft = Callable[[dict[str, Tensor], int], None]  # the head's tensors, and the count of their samples
 
 
 @dataclass
@@ -46,6 +51,35 @@ class Fitted:
     unreadable: dict[str, str]
     scores: Scores | None  # of the cross-validation
     remembered: dict[str, Any]  # for the model file
+
+
+class _Drafting:
+    """It leaves the task and the rows as they are, so a run does not depend on whether it made a draft."""
+
+    def __init__(self, task: Task, carried: Sequence[int], samples: int, on_draft: OnDraft | None) -> None:
+        self._task, self._carried, self._samples, self._on_draft = task, carried, samples, on_draft
+        self._head = task.get_submodule(head_name(task))
+        self._enough = max(_DRAFT_SAMPLES, _DRAFT_SAMPLES_A_CLASS * len(self._head.get_parameter("weight")))
+        self._started = time.monotonic()
+
+    def __call__(self, so_far: Callable[[], Rows], done: int) -> None:
+        if done < self._enough or not (on_draft := self._on_draft):
+            return
+        left = (time.monotonic() - self._started) * (self._samples - done) / done
+        if left < _DRAFT_SECONDS or 2 * done > self._samples:
+            return
+        self._on_draft, rows, name = None, so_far(), head_name(self._task)
+        weight, bias = self._head.get_parameter("weight"), getattr(self._head, "bias", None)
+        fit = fit_rows(
+            rows.features.clone(),
+            _as_targets(rows.targets, len(weight)),
+            weight.flatten(1).float(),
+            None if bias is None else bias.float(),
+            carried=self._carried,
+            balance=self._task.options.balance,
+        )
+        tensors = {f"{name}.weight": fit.weight.view(weight.shape)}
+        on_draft(tensors if bias is None else tensors | {f"{name}.bias": fit.bias}, done)
 
 
 def has_class_statistics(task: Task, data: Prepared) -> bool:
@@ -80,10 +114,12 @@ def fit_head(
     scored: bool,
     deadline: float = math.inf,
     store: Store | None = None,
+    on_draft: OnDraft | None = None,
 ) -> Fitted:
     """Set the head's weights. The rows that a load carried over by name move only as far as the data demands.
 
     With `scored`, the fit is cross-validated if the task can say how. At `deadline` it reads no more samples.
+    Where the reading takes long, `on_draft` gets a head that is fitted on the first samples.
     """
     name, options, unreadable = head_name(task), task.options, dict[str, str]()
     head = task.get_submodule(name)
@@ -96,7 +132,11 @@ def fit_head(
     log.info("Fitting the head on %s of %s training samples.", f"{len(chosen):,}", f"{len(data):,}")
     # A cross-validation is the model's only score then, so it must rest on the features that the model gives.
     may_round = options.head_fit_int8 and not scored
-    rows = read_rows(task, data, chosen, placement, unreadable, capacity, deadline, store, may_round)
+    drafts = on_draft if has_one_row_a_sample(task) and not start.statistics else None
+    drafting = _Drafting(task, start.carried_rows.get(name, ()), len(chosen), drafts)
+    rows = read_rows(
+        task, data, chosen, placement, unreadable, capacity, deadline, store, may_round, drafting
+    )
     features, targets, groups = rows.features, rows.targets, rows.owners
     targets = _as_targets(targets, classes)
     is_a_part = len(groups) == len(groups.unique()) and labels is not None and len(chosen) < len(data)

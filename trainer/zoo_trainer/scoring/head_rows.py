@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -47,6 +47,7 @@ def read_rows(
     deadline: float = math.inf,
     store: Store | None = None,
     may_round: bool = False,
+    on_progress: Callable[[Callable[[], Rows], int], None] = lambda rows, samples: None,
 ) -> Rows:
     """At most `capacity` rows. Samples come in a random order, so that those before a deadline are fair."""
     options = task.options
@@ -54,6 +55,10 @@ def read_rows(
     chosen = np.random.default_rng(derive_seed(options.seed, "rows")).permutation(chosen)
     features, targets, owners = torch.empty(0), [], []
     done, filled, last_news = 0, 0, time.monotonic()
+
+    def so_far() -> Rows:
+        return Rows(features[:filled], torch.cat(targets), torch.cat(owners))
+
     with evaluating(task):
         folded = folded_for(task, task.head_inputs, data, placement, size)
         batches = read_in_order(data, chosen, size, task.collate, placement, options.seed, bad)
@@ -69,6 +74,7 @@ def read_rows(
             targets.append(wanted[kept])  # a copy, so that a loader's shared memory is let go
             owners.append(torch.tensor(indexes)[places[0].cpu()[kept] if places else kept])
             done, filled = done + len(indexes), filled + len(kept)
+            on_progress(so_far, done)
             if time.time() > deadline and done < len(chosen):
                 log.warning(f"The time limit leaves the head fit {done:,} samples.")
                 break
@@ -81,7 +87,7 @@ def read_rows(
         raise ZooError(
             "The net gives features that are not finite. Check its weights, or --set precision=fp32."
         )
-    return Rows(features[:filled], torch.cat(targets), torch.cat(owners))
+    return so_far()
 
 
 def _head_inputs(

@@ -61,6 +61,7 @@ class RunFolder:
         self.split = path / "split.json"
         self.model = path / "model.safetensors"
         self.last = path / "last.safetensors"
+        self.draft = path / "draft.safetensors"  # only while a long head fit reads its samples
         self.checkpoints = path / "checkpoints"
         self.metrics = path / "metrics.jsonl"
         self.sample_losses = path / "sample_losses.jsonl"
@@ -91,7 +92,7 @@ class RunFolder:
     def discard_weights(self) -> None:
         for checkpoint in self.checkpoints.glob("step-*"):
             shutil.rmtree(checkpoint, ignore_errors=True)
-        for path in (self.model, self.last):
+        for path in (self.model, self.last, self.draft):
             path.unlink(missing_ok=True)
 
     def add_row(self, row: Mapping[str, Any]) -> None:

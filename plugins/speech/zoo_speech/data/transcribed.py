@@ -1,4 +1,8 @@
-"""Clips with their transcripts, and texts to speak."""
+"""Clips with their transcripts, and texts to speak.
+
+A raw sample is a `Clip` with normalised text. The facts are `symbols`, `symbols_per_second` and
+`longest_text`.
+"""
 
 import logging
 from collections.abc import Iterator
