@@ -190,7 +190,7 @@ def test_the_cache_gives_the_same_pixels_without_decoding(large, cache, monkeypa
     assert not cache()
     read_image(large, min_side=80, cache=True)
     first = read_image(large, mode=mode, min_side=40, cache=True)
-    monkeypatch.setattr(Image, "open", None)
+    monkeypatch.setattr("PIL.ImageFile.ImageFile.load", None)
     second = read_image(large, mode=mode, min_side=40, cache=True)
     assert {(image.mode, image.size, image.tobytes()) for image in (fresh, first, second)} == {
         (mode, fresh.size, fresh.tobytes())

@@ -55,17 +55,16 @@ def read_image(source: Source, *, mode: str = "RGB", min_side: int = 0, cache: b
         with _blaming(getattr(source, "filename", "") or "the image"):
             return _upright_pixels(source, mode, reduce_to=0, owned=False)
     with _file(source) as (file, name):
-        entry = None
-        if cache and min_side and isinstance(source, str | Path):
-            entry = reduced_cache.entry_for(os.path.abspath(source), os.fstat(file.fileno()), mode, min_side)
-            if entry and (stored := reduced_cache.load(entry, mode)):
-                return stored
-        image = _open(file, name)
+        image, entry = _open(file, name), None
         large = image.width * image.height >= _LARGE and 0 < 2 * min_side <= min(image.size)
+        if cache and large and isinstance(source, str | Path):
+            entry = reduced_cache.entry_for(os.path.abspath(source), os.fstat(file.fileno()), mode, min_side)
+            if stored := reduced_cache.load(entry, mode):
+                return stored
         if min_side:
             image.draft(None, (min_side, min_side))
         image = _upright_pixels(image, mode, reduce_to=min_side if large else 0, owned=True)
-    if entry and large:
+    if entry:
         reduced_cache.store(entry, image)
     return image
 
