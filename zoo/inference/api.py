@@ -33,7 +33,7 @@ class Predictor:
         self.model = trained.resolved.name
         self._placement = Placement(trained.resolved.options, training=False)
         with callers_randomness_kept():
-            self.task: Task = trained.build(self._placement)
+            self.task: Task = trained.build_quickly(self._placement)
         self.facts: dict[str, Any] = self.task.facts
         self._source, self._data_options = source_for(trained)
         self.suffixes: tuple[str, ...] = tuple(self._source.suffixes)

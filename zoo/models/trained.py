@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from zoo_trainer.contract.task import Facts, Task
     from zoo_trainer.hardware.devices import Placement
     from zoo_trainer.scoring.familiarity import Judge
+    from zoo_trainer.weights.report import LoadReport
 
 log = logging.getLogger("zoo")
 
@@ -101,11 +102,27 @@ class Trained:
             stand_in(task, self.resolved, self.main, self.onnx)
         else:
             self._load(task)
-        placement.place(task)
-        for criterion in task.criterion.values():
-            if hasattr(criterion, "to"):
-                criterion.to(placement.device)
-        return task.eval()
+        return _placed(task, placement)
+
+    def build_quickly(self, placement: "Placement") -> "Task":
+        """The same task as from `build`, but torch's generator may be left in another state."""
+        from zoo.models.building import build_task
+        from zoo.models.unfilled import built_unfilled
+
+        if self._fills_a_new_net():
+            task = built_unfilled(lambda: build_task(self.resolved, self.facts, training=False))
+            if task is not None and not any(report.untouched or report.reset for report in self._load(task)):
+                return _placed(task, placement)
+        return self.build(placement)
+
+    def _fills_a_new_net(self) -> bool:
+        """Whether these are a run's own weights, for all of a task whose constructor does not run its net."""
+        if self.onnx or len(self.loads) != 1 or not same_model(self.main.model, self.resolved.name):
+            return False
+        kind = self.resolved.task_class
+        is_new = discovery.import_target(self.resolved.record) is kind
+        needs_values = getattr(kind, "tries_net", False) or self.main.config.get("pruned")
+        return is_new and not (needs_values or kind.training_only)
 
     def graph_of(self, task: "Task") -> "Graph":
         from zoo.graphs.examples import example_batches
@@ -122,7 +139,7 @@ class Trained:
             return None
         return Judge(self.familiarity, task.get_submodule(head_name(task)))
 
-    def _load(self, task: "Task") -> None:
+    def _load(self, task: "Task") -> list["LoadReport"]:
         from zoo.models.loading import load_into
         from zoo_trainer.optimizing.ema import model_part
 
@@ -140,6 +157,15 @@ class Trained:
                 f"The weights leave parts of {self.resolved.name} untrained ({listing(random, 3)}), so its "
                 "outputs would be noise. Train them first, with `zoo finetune`."
             )
+        return reports
+
+
+def _placed(task: "Task", placement: "Placement") -> "Task":
+    placement.place(task)
+    for criterion in task.criterion.values():
+        if hasattr(criterion, "to"):
+            criterion.to(placement.device)
+    return task.eval()
 
 
 def _without_overruled(facts: "Facts", resolved: Resolved) -> "Facts":
