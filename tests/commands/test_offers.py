@@ -11,13 +11,16 @@ import pytest
 import timm
 import torch
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from striped_images import write_classes
 
 import zoo
+import zoo_classification
 from zoo.catalog import discovery
 from zoo.config.arguments import Arguments
 from zoo.training.offers import choose_start
+from zoo.training.plans import plan_new_run
+from zoo.training.setup import open_data
 
 
 def sample_of(source, folder):
@@ -25,7 +28,7 @@ def sample_of(source, folder):
 
 
 def chosen_for(data, **options):
-    model, arguments = choose_start(Arguments((), {"data": [str(data)], "device": "cpu", **options}), None)
+    model, arguments, _ = choose_start(Arguments((), {"data": [str(data)], "device": "cpu", **options}), None)
     return model, *arguments.options["load"]
 
 
@@ -64,6 +67,32 @@ def test_data_for_two_tasks_gives_a_command_for_each(cli, tmp_path):
     message = cli("finetune", "--data", tmp_path, fails=True).err
     assert "data_source=coco" in message and "data_source=polygons" in message
     assert chosen_for(tmp_path, data_source="polygons")[0] == "encoder-unet"
+
+
+@pytest.mark.parametrize(("options", "times"), [({}, 1), ({"labels": "classes"}, 2)])
+def test_the_data_is_indexed_again_only_if_the_offer_reads_it_otherwise(
+    tmp_path, monkeypatch, caplog, options, times
+):
+    monkeypatch.chdir(tmp_path)
+    write_classes(Path("data"), ["red", "blue"], train=3, val=2)
+    for number, name in enumerate(["red", "blue"]):
+        for split in ("train", "val"):
+            Path("data", split, name).rename(Path("data", split, str(number)))
+    Path("data/classes.txt").write_text("red\nblue\n")
+    save_file(timm.create_model("test_resnet").state_dict(), "start.safetensors")
+    offer = zoo.Offer(model="timm/test_resnet", load=["start.safetensors"], reason="", options=options)
+    monkeypatch.setattr(zoo_classification, "offer", lambda situation: offer)
+    kind, indexed = discovery.import_target(discovery.find_data("image-folders")), []
+    index = kind.index
+    monkeypatch.setattr(kind, "index", lambda source: indexed.append(source.path) or index(source))
+
+    caplog.set_level("INFO", "zoo")
+    plan = plan_new_run(None, "data", None, False, Arguments(), finetune=True)
+    assert "classes.txt" not in caplog.text
+    data = open_data(plan, plan.take_loads(), None)
+    assert indexed == [Path("data").absolute()] * times
+    assert caplog.text.count("classes.txt") == 1
+    assert sorted(data.assembly.facts["classes"]) == ["blue", "red"] and len(data.training.train.samples) == 6
 
 
 def test_with_no_network_it_names_what_to_download(tmp_path):

@@ -26,6 +26,14 @@ _OTHER_NAMES_OF_VAL = ("valid", "validation", "dev")
 
 
 @dataclass
+class Index:
+    """What sources say of themselves."""
+
+    facts: Facts
+    splits: list[dict[str, Split]]  # each source's, for these facts
+
+
+@dataclass
 class Assembly:
     facts: Facts
     parts: list[dict[str, Split]]  # each source's splits
@@ -97,12 +105,20 @@ def assemble(
     earlier: EarlierRun | None = None,
     stored: Sequence[Listing] | None = None,
     kept: Mapping[str, Sequence[str]] | None = None,
+    index: Index | None = None,
 ) -> Assembly:
-    """`earlier` keeps a former run's samples on their side; `stored` repeats this run's own split."""
-    assembly = Assembly(facts_of(sources) if facts is None else facts, [], [])
+    """`earlier` keeps a former run's samples on their side; `stored` repeats this run's own split.
+
+    `index` is what these sources have said already.
+    """
+    own = dict(index.facts) if index else facts_of(sources) if facts is None else facts
+    assembly = Assembly(own, [], [])
     for vocabulary, names in (kept or {}).items():
         assembly.facts[vocabulary] = list(dict.fromkeys([*names, *assembly.facts.get(vocabulary, ())]))
-    found = [splits_of(source, assembly.facts) for source in sources]
+    if index and index.facts == assembly.facts:
+        found = index.splits
+    else:
+        found = [splits_of(source, assembly.facts) for source in sources]
     for source in sources if facts is None else ():
         source.check_learnable(assembly.facts)
     holds_out = stored is None and _holds_out(resolved, found)

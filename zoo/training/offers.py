@@ -5,25 +5,28 @@ import logging
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from zoo.catalog import discovery
 from zoo.config.arguments import Arguments
 from zoo.config.checking import data_records
 from zoo.config.resolving import loading_options, resolve
 from zoo.contract.records import Base, Offer, Situation
-from zoo.datasets.opening import open_sources
+from zoo.datasets.opening import absolute_place
 from zoo.models.naming import bases_for, undecided
 from zoo_trainer.errors import ZooError
+
+if TYPE_CHECKING:
+    from zoo.datasets.read_ahead import ReadAhead
 
 log = logging.getLogger("zoo")
 
 _FLAGS = ("data", "load", "time_limit", "epochs", "steps", "seed", "device", "devices")
 
 
-def choose_start(arguments: Arguments, out: Any) -> tuple[str, Arguments]:
-    """The model, and the arguments with the offer's under the user's own."""
-    base, situation = _situation(arguments)
+def choose_start(arguments: Arguments, out: Any) -> tuple[str, Arguments, "ReadAhead"]:
+    """The model, the arguments with the offer's under the user's own, and the data that decided."""
+    base, situation, data = _situation(arguments)
     sources = {record.name for record in data_records(base)}
     makers = dict.fromkeys(r.offer for r in discovery.records("zoo.models") if r.offer and r.data in sources)
     if not (offers := [made for maker in makers if (made := discovery.import_target(maker)(situation))]):
@@ -38,7 +41,7 @@ def choose_start(arguments: Arguments, out: Any) -> tuple[str, Arguments]:
     chosen = replace(arguments, settings=[*settings, *arguments.settings], options=options, recipe=recipe)
     command = ["zoo", "finetune", offer.model, *_words(chosen), *(["--out", str(out)] if out else [])]
     log.info(f"This is data for {base.name}, and {offer.reason}:\n  {shlex.join(command)}")
-    return offer.model, chosen
+    return offer.model, chosen, data
 
 
 def _said(arguments: Arguments) -> dict[str, Any]:
@@ -48,40 +51,33 @@ def _said(arguments: Arguments) -> dict[str, Any]:
     return arguments.written[1] | {key.strip().replace("-", "_"): text for key, _, text in settings} | typed
 
 
-def _situation(arguments: Arguments) -> tuple[Base, Situation]:
+def _situation(arguments: Arguments) -> tuple[Base, Situation, "ReadAhead"]:
     """Of the tasks that recognise the data, the one that can read it."""
     readable, faults = [], []
     for base in bases_for(arguments, ""):
         try:
-            readable.append((base, _read(base, arguments)))
+            readable.append((base, *_read(base, arguments)))
         except ZooError as error:
             faults.append(error)
     if not readable:
         raise faults[-1]
     if len(readable) > 1:
-        raise undecided([base for base, _ in readable], ["finetune"], arguments)
+        raise undecided([base for base, *_ in readable], ["finetune"], arguments)
     return readable[0]
 
 
-def _read(base: Base, arguments: Arguments) -> Situation:
-    from zoo.datasets.assembly import facts_of, splits_of
+def _read(base: Base, arguments: Arguments) -> tuple[Situation, "ReadAhead"]:
+    from zoo.datasets.read_ahead import read_ahead
     from zoo_trainer.hardware.devices import choose_device
 
     said, loading = _said(arguments), loading_options(arguments)
     theirs = {key for record in data_records(base) for key in record.options.__struct_fields__} | {"device"}
     settings = [f"{key}={_text(value)}" for key, value in said.items() if key in theirs]
-    resolved = resolve(
-        base, settings=settings, options={"data": loading.data, "data_source": loading.data_source}
-    )
-    was_disabled, log.disabled = log.disabled, True  # the run itself says what it finds
-    try:
-        sources = open_sources(resolved)
-        facts = facts_of(sources)
-        splits = [splits_of(source, facts) for source in sources]
-    finally:
-        log.disabled = was_disabled
-    samples = sum(len(each["train"].samples) for each in splits if "train" in each)
-    return Situation(facts, samples, choose_device(resolved.options.device).type)
+    places = list(map(absolute_place, loading.data))  # as the run will have them
+    resolved = resolve(base, settings=settings, options={"data": places, "data_source": loading.data_source})
+    data = read_ahead(resolved)
+    samples = sum(len(each["train"].samples) for each in data.index.splits if "train" in each)
+    return Situation(dict(data.index.facts), samples, choose_device(resolved.options.device).type), data
 
 
 def _words(arguments: Arguments) -> Iterator[str]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from zoo.catalog.model_files import NotImported, names_file
 from zoo.catalog.unpackaged import PREFIX
@@ -34,6 +34,9 @@ from zoo_trainer.options import common_value, seconds_of
 from zoo_trainer.storage.files import is_ours, read_metadata
 from zoo_trainer.storage.run_folder import RunFolder, checkpoint_at
 
+if TYPE_CHECKING:
+    from zoo.datasets.read_ahead import ReadAhead
+
 log = logging.getLogger("zoo")
 
 
@@ -46,6 +49,7 @@ class Plan:
     loads: Loads | None = field(default=None, repr=False)  # None: not fetched yet
     branch: tuple[Path, int] | None = None  # the run and the step that a new run goes on from
     started: float = field(default_factory=time.time)  # when the command began
+    read_ahead: "ReadAhead | None" = field(default=None, repr=False)
 
     @property
     def deadline(self) -> float:
@@ -63,8 +67,16 @@ class Plan:
         loads, self.loads = self.loads, None
         return loads or interpreted(self.resolved.record, fetch_all(self.resolved.options))
 
+    def take_read_ahead(self) -> "ReadAhead | None":
+        """The data, if it has been indexed already as this run reads it. Its messages are shown now."""
+        data, self.read_ahead = self.read_ahead, None
+        if data is None or not data.serves(self.resolved):
+            return None
+        data.show_messages()
+        return data
+
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "loads": None}  # each rank reads the files itself
+        return {**self.__dict__, "loads": None, "read_ahead": None}  # each rank reads the files itself
 
 
 def plan_new_run(
@@ -89,8 +101,9 @@ def plan_new_run(
         _refuse_other_files(folder)
 
     model = (arguments.written[0] or None) if model is None else as_model(model, arguments)
+    read_ahead = None
     if finetune and model is None and loading_options(arguments).data and not loading_options(arguments).load:
-        model, arguments = choose_start(arguments, out)
+        model, arguments, read_ahead = choose_start(arguments, out)
     layers = None if model is None else Layers(model, arguments, finetune)
     loading = layers.loading if layers else loading_options(arguments)
     if layers and loads_nothing and not loading.load:
@@ -104,7 +117,8 @@ def plan_new_run(
     layers = layers or Layers(identified(loads), arguments, finetune)
     loads = loads and interpreted(layers.record, loads)
     resolved = layers.resolve(for_whole_model(loads))
-    return Plan(_anchored(resolved), folder.path if folder else None, resume, datasets, loads)
+    path = folder.path if folder else None
+    return Plan(_anchored(resolved), path, resume, datasets, loads, read_ahead=read_ahead)
 
 
 def _loading(source: str, arguments: Arguments) -> Arguments:

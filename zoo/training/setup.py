@@ -77,8 +77,9 @@ def open_data(plan: Plan, loads: Loads, stored: SplitFile | None) -> OpenData:
     resolved, whole = plan.resolved, for_whole_model(loads)
     if stored and stored.from_python and plan.datasets is None:
         raise ZooError("This run's data set came from Python. Pass it again, with `out` and resume=True.")
+    ahead = plan.take_read_ahead()
     try:
-        sources = open_sources(resolved, plan.datasets)
+        sources = ahead.sources if ahead else open_sources(resolved, plan.datasets)
     except ZooError as error:
         if not stored:
             raise
@@ -88,7 +89,9 @@ def open_data(plan: Plan, loads: Loads, stored: SplitFile | None) -> OpenData:
     else:
         earlier = EarlierRun.of(whole[-1].name, whole[-1].config) if whole and whole[-1].model else None
         resolved, kept = for_keeping(resolved, whole)
-        assembly = assemble(resolved, sources, earlier=earlier, kept=kept)
+        assembly = assemble(
+            resolved, sources, earlier=earlier, kept=kept, index=ahead.index if ahead else None
+        )
     split_file = stored or _new_split_file(sources, assembly)
     announce(sources, assembly.splits, assembly.facts)
     resolved = _with_data_options(settle(resolved, assembly.facts), sources)
