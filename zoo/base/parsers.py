@@ -48,6 +48,9 @@ def read_text(path: str | Path, kind: Kind = "annotation") -> str:
 
 def decode(data: bytes, name: object) -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark; else Windows-1252, with a warning."""
+    if data.isascii() and b"\0" not in data:  # as most are; chardet is slow to start
+        return data.decode("ascii")
+
     import chardet
 
     encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) or 1)["encoding"]

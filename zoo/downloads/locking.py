@@ -5,11 +5,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-import filelock
+from typing import TYPE_CHECKING
 
 from zoo.limits import Limit
 from zoo_trainer.errors import ZooError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 PATIENCE = Limit("ZOO_DOWNLOAD_WAIT", 600, "seconds")
 _TOUCH_SECONDS = 0.2
@@ -44,7 +46,9 @@ class Progress:
 @contextmanager
 def locked(folder: Path, work: str) -> Iterator[Progress]:
     """Hold `folder` for `work`, such as "downloading URL". The system frees the lock of a killed process."""
-    lock, progress = filelock.FileLock(folder / ".lock"), Progress(folder, work)
+    from filelock import FileLock  # slow to import
+
+    lock, progress = FileLock(folder / ".lock"), Progress(folder, work)
     try:
         folder.mkdir(exist_ok=True)
         _wait_for(lock, progress, work)
@@ -59,10 +63,12 @@ def locked(folder: Path, work: str) -> Iterator[Progress]:
         ) from error
 
 
-def _wait_for(lock: filelock.BaseFileLock, progress: Progress, work: str) -> None:
+def _wait_for(lock: "BaseFileLock", progress: Progress, work: str) -> None:
+    from filelock import Timeout
+
     seen, since = None, time.monotonic()
     while True:
-        with suppress(filelock.Timeout):
+        with suppress(Timeout):
             lock.acquire(timeout=0.25)
             return
         if seen is None:

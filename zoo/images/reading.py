@@ -1,11 +1,12 @@
 """Decoding a file into upright 8-bit pixels."""
 
 import functools
+import importlib
 import io
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -31,7 +32,17 @@ Source = str | Path | bytes | Encoded | Image.Image
 
 _LARGE = 1_000_000  # pixels; a smaller image decodes too quickly to be worth the disk
 # Pillow reads more, but some of the rest run outside programs, as EPS does.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "JPEG2000", "PPM", "AVIF")
+_FORMATS = {  # with the start of the name of Pillow's module for each
+    "JPEG": "Jpeg",
+    "PNG": "Png",
+    "WEBP": "WebP",
+    "BMP": "Bmp",
+    "GIF": "Gif",
+    "TIFF": "Tiff",
+    "JPEG2000": "Jpeg2K",
+    "PPM": "Ppm",
+    "AVIF": "Avif",
+}
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -216,5 +227,7 @@ def _prepare_pillow() -> tuple[str, ...]:
     """Silence the warnings about what is handled here, and return the formats that this Pillow has."""
     warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
     warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
-    Image.init()
+    for module in _FORMATS.values():  # `Image.init` would import five times as many
+        with suppress(ImportError):
+            importlib.import_module(f"PIL.{module}ImagePlugin")
     return tuple(name for name in _FORMATS if name in Image.OPEN)

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import av
 import numpy as np
 
 _SIDE, _FRAMES, _FPS, _RATE = 40, 12, 12, 16_000
@@ -45,6 +44,8 @@ def _tone(random: np.random.Generator, pitch: str) -> np.ndarray:
 
 def write_video(path: Path, frames: np.ndarray, sound: np.ndarray) -> None:
     """Lossless, and the same bytes each time. `sound` is mono in -1..1, at 16 kHz."""
+    import av  # slow to import
+
     with av.open(str(path), "w", options={"fflags": "+bitexact"}) as file:
         pictures = file.add_stream("ffv1", rate=_FPS)
         pictures.height, pictures.width, pictures.pix_fmt = *frames.shape[1:3], "bgr0"

@@ -5,8 +5,6 @@ import re
 from collections import defaultdict
 from itertools import pairwise
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from zoo.images import near_duplicate_groups
 from zoo_detection.data.packed import PackedScenes
 
@@ -19,6 +17,8 @@ _SMALLEST_BLOCK = 3
 
 def related_images(scenes: PackedScenes) -> list[int]:
     """A group for each image, which joins Roboflow's copies, near-duplicates and blocks of frames."""
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import
+
     originals = [_ROBOFLOW_SUFFIX.sub("", os.path.splitext(name)[0]) for name in scenes.names]
     looks = near_duplicate_groups(scenes.files)
     series: dict[tuple[str, ...], dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))

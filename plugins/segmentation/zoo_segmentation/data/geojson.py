@@ -5,12 +5,9 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import rasterio
-from rasterio import warp
-from rasterio.crs import CRS
 
 from zoo import ZooError, limits, listing
 from zoo.annotations import (
@@ -27,6 +24,9 @@ from zoo.annotations import (
 from zoo_segmentation.data.outlines import Ignore, Size
 from zoo_segmentation.data.pairing import is_mask_name
 from zoo_segmentation.rasters.drawn import Outline
+
+if TYPE_CHECKING:  # rasterio is slow to import, and `finetune` asks this module about data of every kind
+    from rasterio.crs import CRS
 
 _SUFFIXES = (".geojson", ".json")
 _FEATURES = re.compile(r'"type"\s*:\s*"feature(collection)?"')
@@ -77,7 +77,9 @@ def read_geojson(files: Files, source: Any) -> Iterator[Annotated]:
             )
 
 
-def _grid(image: str) -> tuple[CRS | None, Any, int, int]:
+def _grid(image: str) -> tuple["CRS | None", Any, int, int]:
+    import rasterio
+
     try:
         with warnings.catch_warnings(action="ignore"), rasterio.open(Path(image)) as scene:
             return scene.crs, scene.transform, scene.width, scene.height
@@ -85,7 +87,7 @@ def _grid(image: str) -> tuple[CRS | None, Any, int, int]:
         raise ZooError(f"Cannot read {image}: {error} Replace or remove it.") from error
 
 
-def _read(file: str, default_label: str, source: Any) -> tuple[CRS | None, list[Shape]]:
+def _read(file: str, default_label: str, source: Any) -> tuple["CRS | None", list[Shape]]:
     content = limits.read_json(file)
     content = {"features": content} if isinstance(content, list) else lower_keys(content, file)
     raw = content.get("features", [content])
@@ -127,7 +129,10 @@ def _polygons(geometry: Any, where: str) -> Iterator[list[np.ndarray]]:
         raise ZooError(f"{where}: its coordinates are not those of a {kind}. Export it again.") from error
 
 
-def _crs(stated: Any, file: str) -> CRS | None:
+def _crs(stated: Any, file: str) -> "CRS | None":
+    import rasterio
+    from rasterio.crs import CRS
+
     if not stated:
         return None
     name = (stated.get("properties") or {}) if isinstance(stated, dict) else stated
@@ -142,8 +147,13 @@ def _crs(stated: Any, file: str) -> CRS | None:
         raise ZooError(f"{file} is in the unknown CRS '{str(name)[:80]}'. Name it as EPSG:NUMBER.") from error
 
 
-def _placed(shapes: list[Shape], crs: CRS | None, grid: tuple[Any, ...], may_be_pixels: bool) -> list[Shape]:
+def _placed(
+    shapes: list[Shape], crs: "CRS | None", grid: tuple[Any, ...], may_be_pixels: bool
+) -> list[Shape]:
     """Those that touch the image, in its pixels."""
+    from rasterio import warp
+    from rasterio.crs import CRS
+
     own_crs, transform, width, height = grid
     rings = [ring for shape in shapes for ring in shape.fields["rings"]]
     if not rings or (not own_crs and transform.is_identity and (crs or not may_be_pixels)):

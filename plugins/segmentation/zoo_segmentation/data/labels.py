@@ -6,9 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import rasterio
-from faster_coco_eval.core import mask as run_lengths
-from rasterio.features import shapes
 
 from zoo import files
 from zoo_segmentation.data.outlines import IGNORED_LABEL
@@ -33,6 +30,8 @@ class LabelWriter:
         self._coco = job.label_path("annotations.json") if job.format == "coco" else None
 
     def add(self, image: Path, classes: np.ndarray) -> Path:
+        from faster_coco_eval.core import mask as run_lengths  # slow to import
+
         """The file that has, or will have, the image's labels."""
         copy = self._job.copied(image)
         if copy.resolve() != image.resolve():
@@ -71,6 +70,9 @@ class LabelWriter:
 
     def _geojson(self, image: Path, classes: np.ndarray) -> dict[str, Any]:
         """In the image's own system, in which the outlines follow its pixels exactly; else in pixels."""
+        import rasterio  # slow to import
+        from rasterio.features import shapes
+
         with warnings.catch_warnings(action="ignore"), rasterio.open(image) as scene:
             crs, transform = scene.crs, scene.transform
         features = [

@@ -5,9 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from faster_coco_eval.core import mask as run_lengths
-from rasterio import Affine
-from rasterio.features import rasterize
 
 from zoo_segmentation.rasters.raster import Raster
 from zoo_segmentation.sample import Window
@@ -36,6 +33,9 @@ class Drawn(Raster):
         self._bounds = np.array([(*ring.min(0), *ring.max(0)) for ring in rings]).reshape(-1, 4)
 
     def _read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        from rasterio import Affine  # slow to import
+        from rasterio.features import rasterize
+
         top, left, height, width = window
         values, (x1, y1, x2, y2) = np.zeros((height, width), np.uint16), self._bounds.T
         shift, waiting = Affine.translation(left, top), list[tuple[dict[str, Any], int]]()
@@ -59,6 +59,8 @@ class Drawn(Raster):
 
 
 def _decoded(runs: dict[str, Any]) -> np.ndarray:
+    from faster_coco_eval.core import mask as run_lengths  # slow to import
+
     (height, width), counts = runs["size"], runs["counts"]
     if isinstance(counts, str):
         return run_lengths.decode({"size": [height, width], "counts": counts.encode()})
