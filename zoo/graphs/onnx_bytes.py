@@ -1,6 +1,7 @@
 """Two uses of an ONNX file's protobuf encoding, which spare importing onnx and parsing all the weights."""
 
 import io
+import mmap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -20,7 +21,8 @@ def metadata_of(path: Path) -> dict[str, str]:
 def with_outputs(path: Path, names: Sequence[str]) -> bytes:
     """The model, with these values of its graph as further outputs. Protobuf merges what is appended."""
     outputs = b"".join(_field(_GRAPH_OUTPUT, _field(_NAME, name.encode())) for name in names)
-    return path.read_bytes() + _field(_MODEL_GRAPH, outputs)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return b"".join([content, _field(_MODEL_GRAPH, outputs)])  # mapped, so that it is copied only once
 
 
 def _key_and_value(entry: bytes) -> tuple[str, str]:

@@ -81,10 +81,16 @@ def _check(plan: Plan) -> None:
             f"{report.table()}\n{name} does not fit this model (tensors: {counts}). {_advice(plan)} "
             "To load only what fits, add --set load_strict=false."
         )
-    if broken := [tensor for tensor, value in plan.values.items() if value.isnan().any()]:
+    if broken := [tensor for tensor, value in plan.values.items() if _holds_nan(value)]:
         raise ZooError(
             f"{name} holds NaN in {listing(broken, 3)}: its run had diverged. Use earlier weights."
         )
+
+
+def _holds_nan(values: torch.Tensor) -> bool:
+    """A sum is several times as quick as a test of each value, and a NaN always shows in it."""
+    is_cleared = values.dtype == torch.float32 and not values.sum().isnan()
+    return not is_cleared and bool(values.isnan().any())
 
 
 def _advice(plan: Plan) -> str:
