@@ -13,10 +13,12 @@ import click
 from zoo.base.allocator import keep_freed_memory
 from zoo.catalog.model_files import NotImported
 from zoo.cli import console
+from zoo.cli.collecting import pause_collections_in_imports
+from zoo.cli.postponing import postpone_imports
 from zoo_trainer.errors import Interrupted, ZooError
 
 _SIGNAL_BASE = 128  # shells report an end by signal N as 128 + N
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # at Python's 700, collecting slows the import of torch
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # at Python's 700, collecting slows large imports
 _SIGPIPE = 13  # Windows has no name for it
 
 
@@ -28,6 +30,8 @@ def main() -> NoReturn:
 
         sys.exit(answer_shell(root, request))
     keep_freed_memory()
+    postpone_imports()
+    pause_collections_in_imports()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     logging.getLogger("zoo").propagate = False  # a library that sets up logging would repeat each message
     code = run(sys.argv[1:])

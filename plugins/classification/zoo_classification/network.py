@@ -10,12 +10,14 @@ import timm
 import torch
 from timm.models import VisionTransformer
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from zoo import ZooError, suggest
 from zoo_classification.options import ClassifierOptions
 
 _LOADER_ARGUMENT = re.compile("pretrained|checkpoint_path|cache_dir")
 _EARLY_STRIDE = 4
+_FILLS = {"uniform_", "normal_", "kaiming_uniform_", "erfinv_", "mul_", "div_", "add_", "clamp_"}
 
 
 def published_config(architecture: str) -> dict[str, Any]:
@@ -96,13 +98,23 @@ def _token_and_mean(prefix: int, tokens: Tensor, pool_type: str | None = None) -
     return torch.cat([tokens[:, 0], tokens[:, prefix:].mean(1)], 1)
 
 
+class _WithoutFilling(TorchFunctionMode):
+    """Meta tensors have no values to fill in, but torch would import its compiler to pretend so."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        tensor = args[0] if args else (kwargs or {}).get("tensor")
+        if getattr(func, "__name__", "") in _FILLS and isinstance(tensor, Tensor) and tensor.is_meta:
+            return tensor
+        return func(*args, **(kwargs or {}))
+
+
 def early_layers(options: ClassifierOptions) -> list[str]:
     """The modules that work at a quarter of the image's size or more, if timm knows the net's stages.
 
     Their edges and textures suit any photo, and training them takes a third of a step.
     """
     try:
-        with torch.device("meta"):
+        with torch.device("meta"), _WithoutFilling():
             net = timm.create_model(options.architecture, **_arguments(options))
         stages = [(stage["module"], stage["reduction"]) for stage in getattr(net, "feature_info", ())]
     except Exception:  # `build` says what is wrong with a net, and some need real tensors
