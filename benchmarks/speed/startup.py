@@ -1,13 +1,33 @@
 """The cases that time a short command, beside `import torch`."""
 
+import json
 import os
 import statistics
 import sys
 from pathlib import Path
 
+from benchmarks.speed import pictures
 from benchmarks.speed.processes import Failed, run, zoo
-from benchmarks.speed.rows import PLUGINS, Reading
+from benchmarks.speed.rows import PLUGINS, Reading, Row, Target
 from benchmarks.speed.trial import Readings, Trial
+
+_IMPORT_TORCH = [sys.executable, "-c", "import torch"]
+_STARTS = {"dinov2": [], "resnet18": ["--load", "timm/resnet18.a1_in1k"]}
+_EXPORT_TOLERANCE = 0.02  # of a score
+
+
+def _one_photo_row(work: str, reading: str, most: float) -> Row:
+    target = Target(f"at most {most:g}x", lambda ratio: ratio <= most)
+    baseline = '`python -c "import torch"`'
+    return Row("one_photo", work, baseline, (reading, "torch"), "s", target, zoo_over_peer=True)
+
+
+ROWS = [
+    _one_photo_row("One photo through `zoo predict RUN`, the default `finetune`'s DINOv2", "dinov2", 1.3),
+    _one_photo_row("The same, exported with its preprocessing", "dinov2.onnx", 0.5),
+    _one_photo_row("One photo through `zoo predict RUN`, ResNet-18", "resnet18", 1.3),
+    _one_photo_row("The same, exported with its preprocessing", "resnet18.onnx", 0.5),
+]
 
 
 def startup(trial: Trial) -> Readings:
@@ -18,10 +38,41 @@ def startup(trial: Trial) -> Readings:
     launches = {
         "zoo": lambda: run(zoo("list")),
         "crowded": lambda: run(zoo("list"), variables=crowded),
-        "torch": lambda: run([sys.executable, "-c", "import torch"]),
+        "torch": lambda: run(_IMPORT_TORCH),
     }
     rounds = [{name: launch().seconds for name, launch in launches.items()} for _ in range(trial.size(3, 1))]
     return {name: Reading(statistics.median(times[name] for times in rounds)) for name in launches}
+
+
+def one_photo(trial: Trial) -> Readings:
+    """The whole command on one JPEG of ImageNet's size: the median of seven launches, taken in turns.
+
+    zoo's cache is empty at each launch, and a prediction puts nothing there, so a first launch is like any
+    other. One untimed launch compiles Python's files and brings the model into the page cache. The runs have
+    only their heads fitted, which leaves the net and its size as they are after a whole `finetune`.
+    """
+    data = pictures.class_folders(trial.inputs / "few", 8, 4, **pictures.WEB)
+    photo = min(data.glob("val/*/*.jpg"))
+    commands: dict[str, list[object]] = {"torch": [*_IMPORT_TORCH]}
+    for name in _STARTS:
+        folder, export = _run_and_export(name, data, trial)
+        commands[name] = zoo("predict", folder, photo, "--json", f"--device={trial.device}")
+        commands[export.name] = zoo("predict", export, photo, "--json")
+        ours, exported = (json.loads(run(commands[key]).lines[0][1]) for key in (name, export.name))
+        if (gap := abs(ours["score"] - exported["score"])) > _EXPORT_TOLERANCE:
+            raise Failed(f"The score of {export.name} differs from its run's by {gap:.3g}.")
+    rounds = [{name: run(words).seconds for name, words in commands.items()} for _ in range(trial.size(7, 1))]
+    return {name: Reading(statistics.median(times[name] for times in rounds)) for name in commands}
+
+
+def _run_and_export(name: str, data: Path, trial: Trial) -> tuple[Path, Path]:
+    folder, export = trial.inputs / name, trial.inputs / f"{name}.onnx"
+    if not folder.exists():
+        flags = ["--head-only", "--device=cpu", *(["--set=image_size=56"] if trial.reduced else [])]
+        run(zoo("finetune", *_STARTS[name], "--data", data, *flags, "--out", folder))
+    if not export.exists():
+        run(zoo("export", folder, "--with-preprocessing", "--out", export))
+    return folder, export
 
 
 def _many_plugins(site: Path) -> Path:
