@@ -30,6 +30,23 @@ _TINY_SEGFORMER = {
     "decoder_hidden_size": 8,
 }
 _PUBLISHED: Settings = {"lr_batch": 0, "min_steps": 0, "patience": 0, "ema": False}
+# Images are not augmented, so the frozen backbone runs once for each. Steps, not epochs, suit any data.
+_LIGHT: Settings = {
+    "freeze": "auto",
+    "cache_mb": 1024,
+    "flip": False,
+    "zoom": 1,
+    "colour_jitter": 0,
+    "image_size": 384,
+    "head_fit_samples": 300,
+    "ema": False,
+    "steps": 1000,
+    "lr": 1e-4,
+    "warmup": 10,
+    "val_every": 50,
+    "val_samples": 300,
+    "patience": 5,
+}
 
 
 def _model(
@@ -68,7 +85,7 @@ DETECTOR = _model(
     "Any detector of transformers, such as DETR, RT-DETR or D-FINE",
     "detector:QueryDetector",
     _TINY_DETR,
-    "image_size max_aspect resize pad_to",
+    "max_aspect resize pad_to",
     options=options.DetectorOptions,
     defaults={
         "lr": 1e-4,
@@ -80,10 +97,11 @@ DETECTOR = _model(
     },
     finetune={"lr": 5e-5, "backbone_lr_scale": 0.1, "head_fit": True, "patience": 3, "least_val_samples": 5},
     offer="zoo_transformers:offer",
-    recipes={  # DETR's
-        "paper": _PUBLISHED
+    recipes={
+        "light": _LIGHT,
+        "paper": _PUBLISHED  # DETR's
         | {"batch_size": 64, "weight_decay": 1e-4, "backbone_lr_scale": 0.1, "warmup": 0}
-        | {"epochs": 300, "schedule": "milestones", "milestones": ["200ep"], "val_every": "1ep"}
+        | {"epochs": 300, "schedule": "milestones", "milestones": ["200ep"], "val_every": "1ep"},
     },
     check={"steps": 8},
 )

@@ -10,7 +10,10 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert
 
 from zoo import Facts, Head, Optim, Weights, ZooError
+from zoo.backbones import FeatureCache
 from zoo_detection.base import Detector, without_unlabelled
+from zoo_transformers import nets
+from zoo_transformers.kept_features import features_kept, keepable_backbone
 from zoo_transformers.matching import nearest_rows, query_labels
 from zoo_transformers.processors import Processor, square
 from zoo_transformers.task import TransformersTask
@@ -37,6 +40,15 @@ class QueryDetector(TransformersTask, Detector):
         self._loaded_head: Tensor | None = None  # with the bias as its last column
         # RT-DETR and its heirs choose their queries by a second head, which new classes leave untrained.
         self.fits_head = False
+        self._cache = FeatureCache(options.cache_mb)
+
+    @classmethod
+    def settle(cls, options: Any, facts: Facts) -> Mapping[str, Any]:
+        values = dict(super().settle(options, facts))
+        if options.freeze == "auto":  # YOLOS is all one transformer
+            has_backbone = nets.parsed(options.net_config).get("backbone_config")
+            values["freeze"] = ["*backbone*"] if has_backbone else []
+        return values
 
     def adapt_weights(self, tensors: dict[str, Tensor], part: str) -> dict[str, Tensor]:
         """The head that is stripped still knows which queries see an object, as the head fit must."""
@@ -111,7 +123,17 @@ class QueryDetector(TransformersTask, Detector):
                     if isinstance(head, nn.Linear):  # the library takes the loss inside this call
                         spare = functools.partial(_spared, unlabelled)
                         hooks.enter_context(head.register_forward_hook(spare))
+            if self._keeps_features and (backbone := keepable_backbone(self.net)):
+                shapes = ((sizes + self._pad_to - 1) // self._pad_to * self._pad_to).tolist()
+                hooks.enter_context(features_kept(backbone, self._cache, shapes))
             return super().call_net(inputs, **arguments), frames
+
+    @property
+    def _keeps_features(self) -> bool:
+        """Only a run sees an image again, and a GPU is quicker with the whole batch."""
+        is_eager = not (self.options.compile or torch.compiler.is_compiling())
+        is_in_run = bool(self.progress.total_steps)
+        return bool(self.options.cache_mb) and is_in_run and is_eager and self.device.type == "cpu"
 
     @property
     def _heeds_mask(self) -> bool:

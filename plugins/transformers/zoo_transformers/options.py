@@ -22,6 +22,9 @@ class DetectorOptions(zoo_detection.BaseOptions, frozen=True):
     net_config: NetConfig = '{"model_type": "detr"}'
     bgr: Reversed = False
     backbone_lr_scale: Annotated[float, about("Factor of the rate for a backbone, if it has one.", gt=0)] = 1
+    cache_mb: Annotated[
+        float, about("Memory for the features of DETR's frozen backbone, on a CPU.", ge=0)
+    ] = 0
 
 
 class SegmenterOptions(zoo_segmentation.BaseOptions, frozen=True):

@@ -17,6 +17,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from zoo import Facts, Weights, ZooError
 from zoo.nets import NetTask
 from zoo_transformers import nets, sharing
+from zoo_transformers.norms import replace_frozen_norms
 from zoo_transformers.processors import Processor, colour_settings
 
 log = logging.getLogger("zoo")
@@ -33,6 +34,7 @@ class TransformersTask(NetTask):
             if inner := config.get("backbone_config"):
                 config["backbone_config"] = inner | {"num_channels": in_channels}
         net: Any = nets.new_net(self.task, config, num_classes)
+        replace_frozen_norms(net)
         self.heads = nets.heads_of(net, self.task, config, num_classes)
         layers = dict(net.named_modules())
         self.checkpoint_blocks = [

@@ -17,7 +17,6 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from zoo_trainer.hardware.devices import map_tensors
-from zoo_trainer.layers import is_batch_norm
 
 _CONVOLUTIONS = (torch.conv1d, torch.conv2d, torch.conv3d)
 _NORM = inspect.signature(F.batch_norm)
@@ -87,7 +86,7 @@ def folded_norms(net: nn.Module, trial: Callable[[], Any]) -> AbstractContextMan
 
     It can be entered again and again, until the weights change.
     """
-    if not any(is_batch_norm(module) for module in net.modules()):
+    if not any(hasattr(module, "running_var") for module in net.modules()):  # frozen norms too
         return nullcontext()
     try:
         with _Watcher(net) as watcher:
