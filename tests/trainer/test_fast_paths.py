@@ -14,7 +14,7 @@ import zoo
 from zoo_trainer.batching.batches import BatchRequest, LoadedBatch
 from zoo_trainer.hardware.devices import Placement
 from zoo_trainer.loop.stepper import Stepper
-from zoo_trainer.speed import kernels
+from zoo_trainer.speed import kernels, winograd
 from zoo_trainer.speed.wide_convolutions import quicker_weight_gradients
 
 
@@ -252,3 +252,25 @@ def test_a_wide_convolution_has_torchs_own_gradients_of_first_and_second_order(
     torchs, *expected = gradients()
     assert ours is not torchs
     torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize(("shape", "bias"), [((1, 64, 16, 16), False), ((3, 65, 14, 17), True)])
+def test_winograds_convolution_has_torchs_results_and_gradients(monkeypatch, shape, bias):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    monkeypatch.setattr(winograd, "_NUMBERS", 32_000)  # two images at a time
+    torch.manual_seed(0)
+    task = zoo.Task()
+    task.conv = nn.Conv2d(shape[1], 72, 3, padding=1, bias=bias)
+    images = torch.randn(shape).contiguous(memory_format=torch.channels_last).requires_grad_()
+    leaves = [images, *task.parameters()]
+
+    def results():
+        output = task.conv(images).mul_(2)
+        first = torch.autograd.grad(output.sin().sum(), leaves, create_graph=True)
+        return output, *first, *torch.autograd.grad(sum(each.square().sum() for each in first), leaves)
+
+    with quicker_weight_gradients(task):
+        found = results()
+    assert found[0].is_contiguous(memory_format=torch.channels_last)
+    for ours, torchs in zip(found, results(), strict=True):
+        assert 0 < (ours - torchs).abs().max() < 1e-4 * torchs.abs().max()

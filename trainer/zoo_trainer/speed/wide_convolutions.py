@@ -1,6 +1,7 @@
 """Weight gradients of wide convolutions as matrix products, on CPUs where oneDNN's own kernel is slower.
 
 With AVX2 that kernel takes 1.5 times as long as the forward pass at 14 x 14 pixels, and 15 times at 1 x 1.
+Those of 3 x 3 on larger maps go to `winograd`, which gains more.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo_trainer.contract.task import Task, overrides
+from zoo_trainer.contract.task import Task
+from zoo_trainer.speed import winograd
 
 Pair = Sequence[int]
 
@@ -65,6 +67,10 @@ def _forward(conv: nn.Conv2d, input: Tensor) -> Tensor:  # the argument's name i
     suited = suited and not torch.is_autocast_enabled("cpu")
     if not (suited and weight.requires_grad and torch.is_grad_enabled()):
         return nn.Conv2d.forward(conv, input)
+    if winograd.suits(conv) and winograd.gains_on(input):
+        return winograd.convolve(input, weight, conv.bias)
+    if min(weight.shape[:2]) < _WIDE:
+        return nn.Conv2d.forward(conv, input)
     return _Convolution.apply(input, weight, conv.bias, conv.stride, conv.padding)
 
 
@@ -72,7 +78,7 @@ def _is_wide(module: nn.Module) -> bool:
     return (
         type(module) is nn.Conv2d
         and "forward" not in vars(module)
-        and min(module.weight.shape[:2]) >= _WIDE
+        and (min(module.weight.shape[:2]) >= _WIDE or winograd.suits(module))
         and (module.groups, module.dilation, module.padding_mode) == (1, (1, 1), "zeros")
         and not isinstance(module.padding, str)
     )
@@ -81,8 +87,9 @@ def _is_wide(module: nn.Module) -> bool:
 @contextmanager
 def quicker_weight_gradients(task: Task) -> Iterator[None]:
     """For training on a CPU."""
-    # With several Updates, each would pay for the gradients of the others' nets as well.
-    gains = torch.backends.cpu.get_cpu_capability() == "AVX2" and not overrides(task, "step")
+    # Where nets compete, each Update would pay for the gradients of the others' nets as well.
+    competes = any(stage.adversarial for stage in task.stages())
+    gains = torch.backends.cpu.get_cpu_capability() == "AVX2" and not competes
     wide: list[Any] = list(filter(_is_wide, task.modules())) if gains else []
     for conv in wide:
         conv.forward = partial(_forward, conv)

@@ -1,0 +1,123 @@
+"""Training 3 x 3 convolutions on a CPU with a quarter of the multiplications.
+
+It is F(4 x 4, 3 x 3) of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks" (2016): tiles of
+6 x 6 pixels and the kernels are each transformed into 36 numbers, which are multiplied in pairs. Results
+differ from the direct sum's by about 1e-5 of the largest value.
+"""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+Matrix = tuple[tuple[float, ...], ...]
+
+# With fewer channels or pixels, the transforms cost as much as is saved.
+_FEWEST_CHANNELS, _FEWEST_PIXELS = 64, 14 * 14
+_NUMBERS = 1 << 20  # of the images that are transformed at a time, which bounds the extra memory
+
+_TILES: Matrix = (
+    (4, 0, -5, 0, 1, 0),
+    (0, -4, -4, 1, 1, 0),
+    (0, 4, -4, -1, 1, 0),
+    (0, -2, -1, 2, 1, 0),
+    (0, 2, -1, -2, 1, 0),
+    (0, 4, 0, -5, 0, 1),
+)
+_KERNELS: Matrix = (
+    (1 / 4, 0, 0),
+    (-1 / 6, -1 / 6, -1 / 6),
+    (-1 / 6, 1 / 6, -1 / 6),
+    (1 / 24, 1 / 12, 1 / 6),
+    (1 / 24, -1 / 12, 1 / 6),
+    (0, 0, 1),
+)
+_PRODUCTS: Matrix = ((1, 1, 1, 1, 1, 0), (0, 1, -1, 2, -2, 0), (0, 1, 1, 4, 4, 0), (0, 1, -1, 8, -8, 1))
+
+
+@cache
+def _on_both_axes(matrix: Matrix) -> Tensor:
+    return torch.kron(*[torch.tensor(matrix, dtype=torch.float32)] * 2)
+
+
+def _transformed(planes: Tensor, matrix: Matrix, back: bool = False) -> Tensor:
+    """From (side, side, ..., channels) to (numbers, all the rest, channels)."""
+    transform = _on_both_axes(matrix).T if back else _on_both_axes(matrix)
+    return (transform @ planes.reshape(transform.shape[1], -1)).view(len(transform), -1, planes.shape[-1])
+
+
+def _tiles(images: Tensor, margin: int) -> Tensor:
+    """(side, side, images, rows, columns, channels): squares of four pixels, with a margin around each."""
+    (height, width), pixels = images.shape[2:], images.permute(0, 2, 3, 1)
+    padding = (0, 0, margin, margin + -width % 4, margin, margin + -height % 4)
+    pixels = F.pad(pixels, padding) if any(padding) else pixels
+    return pixels.unfold(1, 4 + 2 * margin, 4).unfold(2, 4 + 2 * margin, 4).permute(4, 5, 0, 1, 2, 3)
+
+
+def _joined(tiles: Tensor, like: Tensor, margin: int) -> Tensor:
+    """The reverse of `_tiles`, for images of the size of `like`. Where margins overlap, they are summed."""
+    (count, _, height, width), side, channels = like.shape, 4 + 2 * margin, tiles.shape[-1]
+    rows, columns = -(-height // 4), -(-width // 4)
+    total = tiles = tiles.view(side, side, count, rows, columns, channels).permute(2, 3, 0, 4, 1, 5)
+    if margin:
+        total = tiles.new_zeros(count, rows + 1, 4, columns + 1, 4, channels)
+        for y, strip in enumerate(tiles.split(4, 2)):
+            for x, part in enumerate(strip.split(4, 4)):
+                total[:, y : y + rows, : part.shape[2], x : x + columns, : part.shape[4]].add_(part)
+    pixels = total.reshape(count, 4 * total.shape[1], -1, channels)
+    return pixels[:, margin : margin + height, margin : margin + width].permute(0, 3, 1, 2)
+
+
+def _at_a_time(images: Tensor) -> int:
+    return max(_NUMBERS // images.shape[1:].numel(), 1)
+
+
+def _stacked(parts: list[Tensor]) -> Tensor:
+    return torch.cat([part.permute(0, 2, 3, 1) for part in parts]).permute(0, 3, 1, 2)
+
+
+class _Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        kernels, count = _transformed(weight.permute(2, 3, 0, 1), _KERNELS), _at_a_time(images)
+        ctx.save_for_backward(images, weight, kernels)
+        shape = len(images), len(weight), *images.shape[2:]
+        found = torch.empty(shape, dtype=images.dtype, memory_format=torch.channels_last)
+        for given, own in zip(images.split(count), found.split(count), strict=True):
+            products = _transformed(_tiles(given, 1), _TILES) @ kernels.mT
+            own.copy_(_joined(_transformed(products, _PRODUCTS), given, 0))
+        return found if bias is None else found.add_(bias[:, None, None])
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (images, weight, kernels), (gradient,) = ctx.saved_tensors, gradients
+        if torch.is_grad_enabled():  # a gradient of this gradient must reach the weight
+            kernels = _transformed(weight.permute(2, 3, 0, 1), _KERNELS)
+        count, parts, of_kernels, of_weight = _at_a_time(images), [], None, None
+        for given, own in zip(images.split(count), gradient.split(count), strict=True):
+            products = _transformed(_tiles(own, 0), _PRODUCTS, back=True)
+            if ctx.needs_input_grad[0]:
+                parts.append(_joined(_transformed(products @ kernels, _TILES, back=True), given, 1))
+            if ctx.needs_input_grad[1]:
+                pair = products.mT, _transformed(_tiles(given, 1), _TILES)
+                of_kernels = torch.bmm(*pair) if of_kernels is None else of_kernels.baddbmm_(*pair)
+        if of_kernels is not None:
+            of_weight = _transformed(of_kernels, _KERNELS, back=True).unflatten(0, (3, 3)).permute(2, 3, 0, 1)
+        of_bias = gradient.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
+        return _stacked(parts) if parts else None, of_weight, of_bias
+
+
+def suits(conv: nn.Conv2d) -> bool:
+    """Of a convolution that is padded with zeros, and has no groups or dilation."""
+    is_plain = (conv.kernel_size, conv.stride, conv.padding) == ((3, 3), (1, 1), (1, 1))
+    return is_plain and min(conv.weight.shape[:2]) >= _FEWEST_CHANNELS
+
+
+def gains_on(images: Tensor) -> bool:
+    return images.dtype == torch.float32 and len(images) > 0 and images.shape[2:].numel() >= _FEWEST_PIXELS
+
+
+def convolve(images: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return _Convolution.apply(images, weight, bias)
