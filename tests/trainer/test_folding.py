@@ -109,3 +109,17 @@ def test_another_thread_sees_the_net_as_it_is():
         thread = threading.Thread(target=lambda: found.append(net.conv(x)))
         thread.start(), thread.join()
     assert torch.equal(found[0], expected)
+
+
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2)])
+def test_a_folded_convolution_of_a_large_map_is_winograds_where_that_fits(monkeypatch, stride, dilation):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    monkeypatch.setattr("zoo_trainer.speed.winograd._NUMBERS", 12_000)  # two rows of tiles at a time
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Conv2d(64, 70, 3, stride, 1, dilation), nn.BatchNorm2d(70), nn.ReLU(True)).eval()
+    net[1].running_mean.normal_()
+    images = torch.randn(2, 64, 19, 17).contiguous(memory_format=torch.channels_last)
+    with torch.no_grad(), folded_norms(net, lambda: net(images)), torch.profiler.profile() as profile:
+        found = net(images)
+    assert any("conv" in event.name for event in profile.events()) == (stride * dilation > 1)
+    torch.testing.assert_close(found, net(images), atol=1e-4, rtol=0)

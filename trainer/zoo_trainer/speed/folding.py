@@ -17,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from zoo_trainer.hardware.devices import map_tensors
+from zoo_trainer.speed import winograd
 
 _CONVOLUTIONS = (torch.conv1d, torch.conv2d, torch.conv3d)
 _NORM = inspect.signature(F.batch_norm)
@@ -71,12 +72,19 @@ class _Folded(TorchFunctionMode):
     def __init__(self, weights: Mapping[int, tuple[Tensor, Tensor]], skipped: set[int]) -> None:
         super().__init__()
         self._weights, self._skipped = weights, skipped
+        self._kernels: dict[int, Tensor] = {}  # Winograd's, by the id of the folded weight
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         if func is F.batch_norm and id(args[1]) in self._skipped:
             return args[0]
         if func in _CONVOLUTIONS and len(args) > 2 and id(args[1]) in self._weights:
             args = (args[0], *self._weights[id(args[1])], *args[3:])
+            images, weight, bias, *geometry = args
+            is_plain = not kwargs and not torch.is_grad_enabled()
+            if is_plain and winograd.suits(weight, *geometry) and winograd.gains_on(images):
+                if id(weight) not in self._kernels:
+                    self._kernels[id(weight)] = winograd.kernels_of(weight)
+                return winograd.with_kernels(images, self._kernels[id(weight)], bias)
         return func(*args, **kwargs or {})
 
 

@@ -67,7 +67,7 @@ def _forward(conv: nn.Conv2d, input: Tensor) -> Tensor:  # the argument's name i
     suited = suited and not torch.is_autocast_enabled("cpu")
     if not (suited and weight.requires_grad and torch.is_grad_enabled()):
         return nn.Conv2d.forward(conv, input)
-    if winograd.suits(conv) and winograd.gains_on(input):
+    if winograd.suits(weight, conv.stride, conv.padding) and winograd.gains_on(input):
         return winograd.convolve(input, weight, conv.bias)
     if min(weight.shape[:2]) < _WIDE:
         return nn.Conv2d.forward(conv, input)
@@ -78,7 +78,10 @@ def _is_wide(module: nn.Module) -> bool:
     return (
         type(module) is nn.Conv2d
         and "forward" not in vars(module)
-        and (min(module.weight.shape[:2]) >= _WIDE or winograd.suits(module))
+        and (
+            min(module.weight.shape[:2]) >= _WIDE
+            or winograd.suits(module.weight, module.stride, module.padding)
+        )
         and (module.groups, module.dilation, module.padding_mode) == (1, (1, 1), "zeros")
         and not isinstance(module.padding, str)
     )

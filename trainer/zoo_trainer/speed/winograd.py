@@ -1,4 +1,4 @@
-"""Training 3 x 3 convolutions on a CPU with a quarter of the multiplications.
+"""3 x 3 convolutions on a CPU with a quarter of the multiplications.
 
 It is F(4 x 4, 3 x 3) of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks" (2016): tiles of
 6 x 6 pixels and the kernels are each transformed into 36 numbers, which are multiplied in pairs. Results
@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 Matrix = tuple[tuple[float, ...], ...]
@@ -35,9 +35,11 @@ _KERNELS: Matrix = (
     (0, 0, 1),
 )
 _PRODUCTS: Matrix = ((1, 1, 1, 1, 1, 0), (0, 1, -1, 2, -2, 0), (0, 1, 1, 4, 4, 0), (0, 1, -1, 8, -8, 1))
+_EVERYWHERE = 7  # the product that is added once to each pixel of a tile
 
 
 @cache
+@torch.inference_mode(False)
 def _on_both_axes(matrix: Matrix) -> Tensor:
     return torch.kron(*[torch.tensor(matrix, dtype=torch.float32)] * 2)
 
@@ -78,23 +80,39 @@ def _stacked(parts: list[Tensor]) -> Tensor:
     return torch.cat([part.permute(0, 2, 3, 1) for part in parts]).permute(0, 3, 1, 2)
 
 
+def kernels_of(weight: Tensor) -> Tensor:
+    return _transformed(weight.permute(2, 3, 0, 1), _KERNELS)
+
+
+def with_kernels(images: Tensor, kernels: Tensor, bias: Tensor | None) -> Tensor:
+    """The convolution, with no gradient."""
+    (count, channels, height, width), outputs = images.shape, kernels.shape[1]
+    rows, columns = -(-height // 4), -(-width // 4)
+    found = images.new_empty(count, rows, 4, columns, 4, outputs)
+    step, strip = _at_a_time(images), max(_NUMBERS // (16 * columns * channels), 1)
+    for given, own in zip(images.split(step), found.split(step), strict=True):
+        for tiles, part in zip(_tiles(given, 1).split(strip, 3), own.split(strip, 1), strict=True):
+            products = _transformed(tiles, _TILES) @ kernels.mT
+            if bias is not None:
+                products[_EVERYWHERE] += bias
+            part = part.permute(2, 4, 0, 1, 3, 5)
+            part.copy_(_transformed(products, _PRODUCTS).view(part.shape))
+    pixels = found.view(count, 4 * rows, 4 * columns, outputs)[:, :height, :width]
+    return pixels.contiguous().permute(0, 3, 1, 2).detach()  # no view, which could not be changed in place
+
+
 class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, images: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        kernels, count = _transformed(weight.permute(2, 3, 0, 1), _KERNELS), _at_a_time(images)
+        kernels = kernels_of(weight)
         ctx.save_for_backward(images, weight, kernels)
-        shape = len(images), len(weight), *images.shape[2:]
-        found = torch.empty(shape, dtype=images.dtype, memory_format=torch.channels_last)
-        for given, own in zip(images.split(count), found.split(count), strict=True):
-            products = _transformed(_tiles(given, 1), _TILES) @ kernels.mT
-            own.copy_(_joined(_transformed(products, _PRODUCTS), given, 0))
-        return found if bias is None else found.add_(bias[:, None, None])
+        return with_kernels(images, kernels, bias)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (images, weight, kernels), (gradient,) = ctx.saved_tensors, gradients
         if torch.is_grad_enabled():  # a gradient of this gradient must reach the weight
-            kernels = _transformed(weight.permute(2, 3, 0, 1), _KERNELS)
+            kernels = kernels_of(weight)
         count, parts, of_kernels, of_weight = _at_a_time(images), [], None, None
         for given, own in zip(images.split(count), gradient.split(count), strict=True):
             products = _transformed(_tiles(own, 0), _PRODUCTS, back=True)
@@ -109,14 +127,23 @@ class _Convolution(torch.autograd.Function):
         return _stacked(parts) if parts else None, of_weight, of_bias
 
 
-def suits(conv: nn.Conv2d) -> bool:
-    """Of a convolution that is padded with zeros, and has no groups or dilation."""
-    is_plain = (conv.kernel_size, conv.stride, conv.padding) == ((3, 3), (1, 1), (1, 1))
-    return is_plain and min(conv.weight.shape[:2]) >= _FEWEST_CHANNELS
+def suits(weight: Tensor, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1) -> bool:
+    """Whether it can take this convolution, whose arguments are those of `F.conv2d`."""
+    is_plain = all(each in (1, (1, 1), [1, 1]) for each in (stride, padding, dilation, groups))
+    return is_plain and weight.shape[2:] == (3, 3) and min(weight.shape[:2]) >= _FEWEST_CHANNELS
 
 
 def gains_on(images: Tensor) -> bool:
-    return images.dtype == torch.float32 and len(images) > 0 and images.shape[2:].numel() >= _FEWEST_PIXELS
+    """Only AVX2 has been measured. With wider vectors, the direct sum may be as quick."""
+    return (
+        images.is_cpu
+        and (images.ndim, images.dtype) == (4, torch.float32)
+        and len(images) > 0
+        and images.shape[2:].numel() >= _FEWEST_PIXELS
+        and images.is_contiguous(memory_format=torch.channels_last)
+        and not torch.is_autocast_enabled("cpu")
+        and torch.backends.cpu.get_cpu_capability() == "AVX2"
+    )
 
 
 def convolve(images: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
