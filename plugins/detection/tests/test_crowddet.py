@@ -15,6 +15,8 @@ from zoo_detection.crowddet.losses import emd_loss, flip_consistency, slot_targe
 from zoo_detection.crowddet.set_nms import set_nms
 from zoo_detection.scenes import Detections, View
 
+ALL = torch.ones(9, dtype=torch.bool)
+
 
 def count(module, trained=(True, False)):
     return sum(p.numel() for p in module.parameters() if p.requires_grad in trained)
@@ -54,9 +56,9 @@ def random_slots():
 
 def test_emd_ignores_the_order_of_the_slots():
     slots, labels, deltas = random_slots(), torch.randint(3, (9, 2)), torch.randn(9, 2, 4)
-    loss = emd_loss(slots, labels, deltas)
+    loss = emd_loss(slots, labels, deltas, ALL)
     torch.testing.assert_close(
-        emd_loss(Slots(slots.logits.flip(1), slots.deltas.flip(1)), labels, deltas), loss
+        emd_loss(Slots(slots.logits.flip(1), slots.deltas.flip(1)), labels, deltas, ALL), loss
     )
 
     def cost(row, slot, target):
@@ -66,19 +68,20 @@ def test_emd_ignores_the_order_of_the_slots():
 
     cheapest = [min(cost(i, 0, 0) + cost(i, 1, 1), cost(i, 0, 1) + cost(i, 1, 0)) for i in range(9)]
     torch.testing.assert_close(loss, sum(cheapest) / 9)
+    torch.testing.assert_close(emd_loss(slots, labels, deltas, torch.arange(9) < 4), sum(cheapest[:4]) / 4)
 
 
 def test_emd_of_zero_logits_on_background():
     slots = Slots(torch.zeros(5, 2, 2), torch.randn(5, 2, 2, 4))
-    loss = emd_loss(slots, torch.zeros(5, 2, dtype=torch.int64), torch.zeros(5, 2, 4))
+    loss = emd_loss(slots, torch.zeros(5, 2, dtype=torch.int64), torch.zeros(5, 2, 4), ALL[:5])
     assert loss.item() == pytest.approx(2 * math.log(2))
 
 
 def test_flip_consistency_is_zero_only_for_mirrored_predictions():
     slots = random_slots()
     mirrored = Slots(slots.logits.flip(1), slots.deltas.flip(1) * torch.tensor([-1, 1, 1, 1]))
-    assert flip_consistency(slots, mirrored).item() == pytest.approx(0, abs=1e-6)
-    assert flip_consistency(slots, slots) > 0.1
+    assert flip_consistency(slots, mirrored, ALL).item() == pytest.approx(0, abs=1e-6)
+    assert flip_consistency(slots, slots, ALL) > 0.1
     task = build(CROWDDET, variant="emd_refine", loss_weights={"flip_consistency": 1})
     terms = task.loss([task.transform(True)(scene([(10, 10, 40, 50)]))])
     assert terms["flip_consistency"] > 0 and terms["refined_emd"] > 0
@@ -88,8 +91,8 @@ def test_slots_get_the_two_best_objects_and_ignore_regions_are_never_sampled():
     people = torch.tensor([[0.0, 0, 20, 40], [4, 0, 24, 40], [60, 0, 80, 40]])
     view = View(None, people, torch.tensor([0, 1, 0]), torch.tensor([[50.0, 0, 200, 100]]), None)
     proposals = torch.tensor([[100.0, 0, 120, 40], [30, 50, 45, 90]])
-    chosen, labels, _ = slot_targets(proposals, view, 2, 16, 0.5)
-    assert dict(zip(chosen[:, 0].tolist(), labels.tolist(), strict=True)) == {
+    chosen, labels, _, drawn = slot_targets(proposals, ALL[:2], view, 2, 16, 0.5)
+    assert dict(zip(chosen[drawn, 0].tolist(), labels[drawn].tolist(), strict=True)) == {
         0: [1, 2],
         4: [2, 1],
         60: [1, 0],

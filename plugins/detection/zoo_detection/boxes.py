@@ -1,8 +1,11 @@
 """Box geometry that torchvision lacks."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
-from torchvision.ops import box_area, box_iou
+from torch.nn import functional as F
+from torchvision.ops import box_area
 
 
 def coverage(boxes: Tensor, regions: Tensor) -> Tensor:
@@ -27,9 +30,15 @@ def _area(sides: Tensor) -> Tensor:
     return sides[:, 0] * sides[:, 1]  # the gradient of `prod` asks the host about zeros
 
 
-def without_ignored(proposals: Tensor, objects: Tensor, regions: Tensor) -> Tensor:
-    """The proposals that may be learnt from: those on an object, and those off every ignore region."""
-    if not len(regions):
-        return proposals
-    on_object = (box_iou(proposals, objects) >= 0.5).any(1)
-    return proposals[on_object | (coverage(proposals, regions) < 0.5)]
+def encoded(coder: Any, boxes: Tensor, references: Tensor) -> Tensor:
+    """What torchvision's `BoxCoder` gives, which makes the host wait while it sends its weights over."""
+    size, sides = references[..., 2:] - references[..., :2], boxes[..., 2:] - boxes[..., :2]
+    shift = boxes[..., :2] + sides / 2 - (references[..., :2] + size / 2)
+    weights = torch.tensor(coder.weights).to(boxes.device, non_blocking=True)
+    return torch.cat([shift / size, (sides / size).log()], -1) * weights
+
+
+def box_errors(coder: Any, deltas: Tensor, references: Tensor, objects: Tensor, positive: Tensor) -> Tensor:
+    """Faster R-CNN's loss for each box's deltas, or 0 where its reference is on no object."""
+    wanted = encoded(coder, objects, references).where(positive[..., None], 0)
+    return F.smooth_l1_loss(deltas, wanted, beta=1 / 9, reduction="none").sum(-1) * positive

@@ -103,7 +103,8 @@ def where(mask: Tensor, *columns: Tensor) -> Rows:
 
 def decoded(coder: Any, deltas: Tensor, references: Tensor) -> Tensor:
     """What torchvision's `BoxCoder` gives for (boxes, 4), also where there are none."""
-    deltas, size = deltas / deltas.new_tensor(coder.weights), references[:, 2:] - references[:, :2]
+    weights = torch.tensor(coder.weights, dtype=deltas.dtype).to(deltas.device, non_blocking=True)
+    deltas, size = deltas / weights, references[:, 2:] - references[:, :2]
     centre = deltas[:, :2] * size + (references[:, :2] + size / 2)
     half = deltas[:, 2:].clamp(max=coder.bbox_xform_clip).exp() * size / 2
     return torch.cat([centre - half, centre + half], 1)

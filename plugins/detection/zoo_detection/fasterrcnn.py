@@ -1,40 +1,29 @@
 """Faster R-CNN with a feature pyramid (Ren et al. 2015, Lin et al. 2017), from torchvision's parts."""
 
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torchvision.models.detection.faster_rcnn import FastRCNNConvFCHead, FastRCNNPredictor, TwoMLPHead
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.roi_heads import RoIHeads
-from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
-from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
+from torchvision.models.detection.rpn import RPNHead
+from torchvision.ops import FeaturePyramidNetwork
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
-from torchvision.ops.poolers import LevelMapper
 
 from zoo import Facts, Head
 from zoo_detection import export
 from zoo_detection.anchors import Anchors
-from zoo_detection.boxes import coverage, without_ignored
+from zoo_detection.boxes import box_errors
 from zoo_detection.detector import PyramidDetector, keep_float32
 from zoo_detection.options import FasterRCNNOptions
 from zoo_detection.partial_labels import for_rows, unlabelled_classes, without_unlabelled
+from zoo_detection.pooling import POOLED, Pool
+from zoo_detection.proposer import Proposer
+from zoo_detection.sampling import OBJECT_IOU, mean_of_drawn, sample_proposals
 from zoo_detection.scenes import View
-
-_POOLED = 7
-
-
-class _Proposer(RegionProposalNetwork):
-    """Learns nothing from background anchors inside an ignore region."""
-
-    def assign_targets_to_anchors(self, anchors: list[Tensor], targets: list[dict[str, Tensor]]) -> Any:
-        labels, boxes = super().assign_targets_to_anchors(anchors, targets)
-        for label, grid, target in zip(labels, anchors, targets, strict=True):
-            label.masked_fill_((label == 0) & (coverage(grid, target["ignored"]) >= 0.5), -1)
-        return labels, boxes
 
 
 class FasterRCNN(PyramidDetector):
@@ -52,7 +41,7 @@ class FasterRCNN(PyramidDetector):
 
         anchors = Anchors(options, len(self.levels) + 1)
         counts = {"training": options.proposals, "testing": options.test_proposals}
-        self.rpn = _Proposer(
+        self.rpn = Proposer(
             anchors,
             RPNHead(width, anchors.per_cell, conv_depth=options.version),
             fg_iou_thresh=0.7,
@@ -66,22 +55,17 @@ class FasterRCNN(PyramidDetector):
 
         if second:
             head = FastRCNNConvFCHead(
-                (width, _POOLED, _POOLED), [width] * 4, [options.head_width], nn.BatchNorm2d
+                (width, POOLED, POOLED), [width] * 4, [options.head_width], nn.BatchNorm2d
             )
         else:
-            head = TwoMLPHead(width * _POOLED**2, options.head_width)
+            head = TwoMLPHead(width * POOLED**2, options.head_width)
         predictor = FastRCNNPredictor(options.head_width, len(self.classes) + 1)
-        pool = MultiScaleRoIAlign(self.levels, _POOLED, sampling_ratio=2)
-        # Left alone, it guesses the strides from its first batch, wrongly if that is mostly padding.
-        first_level = int(options.first_level)
-        pool.scales = [2.0**-level for level in range(first_level, 6)]
-        pool.map_levels = LevelMapper(first_level, 5)
         self.roi_heads = RoIHeads(
-            pool,
+            Pool(self.levels, int(options.first_level)),
             head,
             predictor,
-            fg_iou_thresh=0.5,
-            bg_iou_thresh=0.5,
+            fg_iou_thresh=OBJECT_IOU,
+            bg_iou_thresh=OBJECT_IOU,
             batch_size_per_image=options.sampled_proposals,
             positive_fraction=options.foreground_share,
             bbox_reg_weights=None,
@@ -92,37 +76,28 @@ class FasterRCNN(PyramidDetector):
         keep_float32(self.rpn.head.cls_logits, self.rpn.head.bbox_pred, *predictor.children())
 
     def loss(self, batch: list[View]) -> Mapping[str, Tensor]:
-        images = self._stack(batch)
+        """torchvision's losses. Its own code picks rows by masks, and so waits for a GPU dozens of times."""
+        images, heads = self._stack(batch), self.roi_heads
         maps = self._pyramid(images.tensors)
-        # Label 0 is the background, here alone.
-        targets = [{"boxes": v.boxes, "labels": v.labels + 1, "ignored": v.ignored} for v in batch]
-        proposals, first = self.rpn(images, maps, targets)
-        proposals = [without_ignored(p, v.boxes, v.ignored) for p, v in zip(proposals, batch, strict=True)]
-        with self._sparing(unlabelled_classes(batch, len(self.classes))):
-            _, second = self.roi_heads(maps, proposals, images.image_sizes, targets)
-        # Where ignore regions cover the whole batch, nothing is sampled and the means are of nothing.
-        counted = any(len(p) + len(v.boxes) for p, v in zip(proposals, batch, strict=True))
-        return {
-            "objectness": first["loss_objectness"],
-            "proposal_box": first["loss_rpn_box_reg"],
-            "class": second["loss_classifier"] if counted else first["loss_objectness"] * 0,
-            "box": second["loss_box_reg"] if counted else first["loss_objectness"] * 0,
-        }
+        proposals, terms = self.rpn.learn(images, list(maps.values()), batch)
+        targets = (self._targets(*each, view) for each, view in zip(proposals, batch, strict=True))
+        boxes, *columns = map(list, zip(*targets, strict=True))
+        labels, objects, drawn = map(torch.cat, columns)
+        logits, deltas = heads.box_predictor(heads.box_head(heads.box_roi_pool(maps, boxes)))
+        if (unlabelled := unlabelled_classes(batch, len(self.classes))) is not None:
+            logits = without_unlabelled(logits, for_rows(unlabelled, boxes))
+        deltas = deltas.unflatten(1, (-1, 4)).take_along_dim(labels[:, None, None], 1)[:, 0]
+        errors = box_errors(heads.box_coder, deltas, torch.cat(boxes), objects, labels > 0)
+        mistakes = F.cross_entropy(logits, labels, reduction="none")
+        return terms | {"class": mean_of_drawn(mistakes, drawn), "box": mean_of_drawn(errors, drawn)}
 
-    @contextmanager
-    def _sparing(self, unlabelled: Tensor | None) -> Iterator[None]:
-        """torchvision samples the proposals and takes their loss in one call, so hooks go between."""
-        if unlabelled is None:
-            yield
-            return
-        heads, sampled = self.roi_heads, list[Tensor]()
-        with (
-            heads.box_roi_pool.register_forward_pre_hook(lambda _, inputs: sampled.extend(inputs[1])),
-            heads.box_predictor.cls_score.register_forward_hook(
-                lambda _, __, logits: without_unlabelled(logits, for_rows(unlabelled, sampled))
-            ),
-        ):
-            yield
+    def _targets(self, proposals: Tensor, solid: Tensor, view: View) -> tuple[Tensor, ...]:
+        """Sampled boxes, their labels and objects, and which were drawn. Label 0 is the background."""
+        count, share = self.options.sampled_proposals, self.options.foreground_share
+        boxes, overlaps, drawn = sample_proposals(proposals, solid, view, count, share)
+        overlap, matches = F.pad(overlaps, (0, 1)).max(1)  # a stand-in, for an image with no objects
+        labels = F.pad(view.labels + 1, (0, 1))[matches] * (overlap >= OBJECT_IOU)
+        return boxes, labels, F.pad(view.boxes, (0, 0, 0, 1))[matches], drawn
 
     def _find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
         maps = self._pyramid(images.tensors)
@@ -135,7 +110,7 @@ class FasterRCNN(PyramidDetector):
         heads, maps = self.roi_heads, list(self._pyramid(images).values())
         image, proposals, *_ = self._propose_at_once(images, sizes, maps)
         first = int(self.options.first_level)
-        features = export.pooled(maps[:-1], first, image, proposals, _POOLED, sampling_ratio=2)
+        features = export.pooled(maps[:-1], first, image, proposals, POOLED, sampling_ratio=2)
         logits, deltas = heads.box_predictor(heads.box_head(features))
         scores = logits.softmax(1)[:, 1:]
         row, labels = (scores > min_score).nonzero().unbind(1)

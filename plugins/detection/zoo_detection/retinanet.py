@@ -11,7 +11,6 @@ from torchvision.models.detection.retinanet import RetinaNetHead
 from torchvision.ops import (
     FeaturePyramidNetwork,
     batched_nms,
-    box_iou,
     clip_boxes_to_image,
     sigmoid_focal_loss,
 )
@@ -19,8 +18,8 @@ from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 from zoo import Facts, Head
 from zoo_detection import export
-from zoo_detection.anchors import Anchors
-from zoo_detection.boxes import coverage, giou_loss
+from zoo_detection.anchors import Anchors, match_anchors
+from zoo_detection.boxes import encoded, giou_loss
 from zoo_detection.detector import PyramidDetector, keep_float32
 from zoo_detection.options import RetinaNetOptions
 from zoo_detection.partial_labels import unlabelled_classes, without_unlabelled
@@ -51,7 +50,7 @@ class RetinaNet(PyramidDetector):
         maps = self._pyramid(images.tensors)
         outputs, anchors = self.head(maps), self.anchors(images, maps)
         # Every anchor is scored and then masked: picking some out would make the host wait for their number.
-        matched = (_match(grid, view) for grid, view in zip(anchors, batch, strict=True))
+        matched = (match_anchors(anchors[0], view, _OBJECT_IOU, _BACKGROUND_IOU) for view in batch)
         positive, counted, boxes, labels = map(torch.cat, zip(*matched, strict=True))
         unlabelled = unlabelled_classes(batch, len(self.classes))
         logits = without_unlabelled(outputs["cls_logits"].transpose(0, 1), unlabelled).transpose(0, 1)
@@ -91,7 +90,7 @@ class RetinaNet(PyramidDetector):
 
     def _box_errors(self, deltas: Tensor, anchors: Tensor, boxes: Tensor) -> Tensor:
         if self.options.version == 1:
-            return (deltas - self.coder.encode_single(boxes, anchors)).abs().sum(1)
+            return (deltas - encoded(self.coder, boxes, anchors)).abs().sum(1)
         size = anchors[:, 2:] - anchors[:, :2]
         centre = anchors[:, :2] + size / 2 + deltas[:, :2] * size
         half = deltas[:, 2:].clamp(max=self.coder.bbox_xform_clip).exp() * size / 2
@@ -118,18 +117,3 @@ class RetinaNet(PyramidDetector):
         )
         found = found[found.scores > min_score]
         return found[batched_nms(found.boxes, found.scores, found.labels, self.options.nms_iou)]
-
-
-def _match(anchors: Tensor, view: View) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """For each anchor: whether it has an object, whether it counts, and the object's box and label.
-
-    An object also claims the anchors that overlap it most. An anchor without an object is its own box.
-    """
-    ignored = coverage(anchors, view.ignored) >= 0.5
-    if not len(view.boxes):
-        return torch.zeros_like(ignored), ~ignored, anchors, view.labels.new_zeros(len(anchors))
-    overlaps = box_iou(view.boxes, anchors)
-    overlap, matches = overlaps.max(0)
-    positive = (overlap >= _OBJECT_IOU) | (overlaps == overlaps.amax(1, keepdim=True)).any(0)
-    counted = positive | ((overlap < _BACKGROUND_IOU) & ~ignored)
-    return positive, counted, view.boxes[matches].where(positive[:, None], anchors), view.labels[matches]

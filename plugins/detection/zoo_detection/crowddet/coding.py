@@ -1,4 +1,4 @@
-"""Boxes as offsets from anchors and proposals, and the sampling of those for training."""
+"""Boxes as offsets from anchors and proposals."""
 
 import math
 
@@ -20,19 +20,6 @@ def decode(deltas: Tensor, references: Tensor) -> Tensor:
     centre = centre + deltas[..., :2] * size
     size = size * deltas[..., 2:].clamp(max=_MAX_LOG_SIZE).exp()
     return torch.cat([centre - size / 2, centre + size / 2], -1)
-
-
-def sample(
-    foreground: Tensor, background: Tensor, count: int, foreground_share: float
-) -> tuple[Tensor, Tensor]:
-    """Random indexes at which the first mask is set, and others for the second: up to `count` in all."""
-    chosen = _draw(foreground, int(count * foreground_share))
-    return chosen, _draw(background, count - len(chosen))
-
-
-def _draw(mask: Tensor, count: int) -> Tensor:
-    indexes = mask.nonzero()[:, 0]
-    return indexes[torch.randperm(len(indexes), device=mask.device)[:count]]
 
 
 def _centre_and_size(references: Tensor) -> tuple[Tensor, Tensor]:

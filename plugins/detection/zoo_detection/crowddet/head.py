@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from zoo import Head
-from zoo_detection.crowddet.pyramid import POOLED
 from zoo_detection.options import CrowdDetOptions
+from zoo_detection.pooling import POOLED
 
 DELTA_SCALE = (0.1, 0.1, 0.2, 0.2)
 _REPEATS = 4  # of a slot's first guess, in the input of the refinement

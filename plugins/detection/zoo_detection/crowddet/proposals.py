@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torchvision.ops import box_iou, nms
 
 from zoo_detection import export
-from zoo_detection.crowddet.coding import decode, encode, sample
+from zoo_detection.crowddet.coding import decode, encode
 from zoo_detection.options import CrowdDetOptions
+from zoo_detection.sampling import mean_of_drawn, sample
 from zoo_detection.sizing import anchor_sides
 
 _CENTRE = 7.5  # of the first anchor, on every level
@@ -66,7 +67,8 @@ class Proposer(nn.Module):
         return grids
 
     @torch.no_grad()
-    def propose(self, outputs: AnchorOutputs) -> list[Tensor]:
+    def propose(self, outputs: AnchorOutputs) -> list[tuple[Tensor, Tensor]]:
+        """Each image's boxes, and which of them have an area."""
         logits, deltas, anchors = outputs
         count = self.options.proposals if self.training else self.options.test_proposals
         proposals = []
@@ -76,8 +78,9 @@ class Proposer(nn.Module):
             solid = (boxes[:, 2:] - boxes[:, :2] + 1 >= 2).all(1)
             candidates = min(count * _CANDIDATES_PER_PROPOSAL, len(scores))
             scores, best = scores.where(solid, -torch.inf).topk(candidates)
+            # A step's only wait for a GPU: `nms` gives a result of varying length.
             kept = best[nms(boxes[best], scores, 0.7)[:count]]
-            proposals.append(boxes[kept[solid[kept]]])
+            proposals.append((boxes[kept], solid[kept]))
         return proposals
 
     def propose_at_once(self, outputs: AnchorOutputs) -> export.Rows:
@@ -93,18 +96,19 @@ class Proposer(nn.Module):
 
     def loss(self, outputs: AnchorOutputs, objects: list[Tensor]) -> dict[str, Tensor]:
         logits, deltas, anchors = outputs
-        grid = torch.cat(anchors)
-        objectness, box, sampled = logits.new_zeros(()), logits.new_zeros(()), 0
+        grid, rows = torch.cat(anchors), []
         for image_logits, image_deltas, boxes in zip(logits, deltas, objects, strict=True):
             overlap, matches = self._match(grid, [len(level) for level in anchors], boxes)
-            positive, negative = sample(overlap >= 0.7, overlap < 0.3, _SAMPLED_ANCHORS, 0.5)
-            chosen = torch.cat([positive, negative])
+            chosen, drawn = sample(overlap >= 0.7, overlap < 0.3, _SAMPLED_ANCHORS, 0.5)
             on_object = overlap[chosen] >= 0.7
-            targets = encode(boxes[matches[positive]], grid[positive])
-            objectness = objectness + F.cross_entropy(image_logits[chosen], on_object.long(), reduction="sum")
-            box = box + F.smooth_l1_loss(image_deltas[positive], targets, reduction="sum")
-            sampled += len(chosen)
-        return {"objectness": objectness / sampled, "proposal_box": box / sampled}
+            # A stand-in, for an image with no objects.
+            targets = encode(F.pad(boxes, (0, 0, 0, 1))[matches[chosen]], grid[chosen])
+            targets = targets.where(on_object[:, None], 0)
+            mistakes = F.cross_entropy(image_logits[chosen], on_object.long(), reduction="none")
+            errors = F.smooth_l1_loss(image_deltas[chosen], targets, reduction="none").sum(1)
+            rows.append((mistakes, errors * on_object, drawn))
+        mistakes, errors, drawn = map(torch.cat, zip(*rows, strict=True))
+        return {"objectness": mean_of_drawn(mistakes, drawn), "proposal_box": mean_of_drawn(errors, drawn)}
 
     def _match(self, grid: Tensor, counts: list[int], boxes: Tensor) -> tuple[Tensor, Tensor]:
         """Each anchor's overlap with its object, which is 1 where the object claims it, and that object."""

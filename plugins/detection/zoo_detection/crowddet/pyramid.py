@@ -1,11 +1,9 @@
 """A feature pyramid with bilinear upsampling, and pooling from it."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torchvision.ops import box_area, roi_align
 
-POOLED = 7
+from zoo_detection.pooling import as_regions, from_levels, level_of
 
 
 class Pyramid(nn.Module):
@@ -34,11 +32,6 @@ class Pyramid(nn.Module):
 
 def pool(levels: list[Tensor], proposals: list[Tensor]) -> Tensor:
     """Features (proposals of all images, width * 49), each from the level that suits its size."""
-    first = 7 - len(levels)
-    rois = torch.cat([F.pad(boxes, (1, 0), value=image) for image, boxes in enumerate(proposals)])
-    wanted = (4 + (box_area(rois[:, 1:]).sqrt() / 224).log2()).floor().clamp(first, 5)
-    pooled = rois.new_zeros(len(rois), levels[0].shape[1], POOLED, POOLED)
-    for number, level in enumerate(levels[:-1], first):
-        here = (wanted == number).nonzero()[:, 0]
-        pooled[here] = roi_align(level.float(), rois[here], POOLED, 2.0**-number, aligned=True)
-    return pooled.flatten(1)
+    regions = as_regions(proposals)
+    wanted = level_of(regions[:, 1:], 7 - len(levels))
+    return from_levels(levels[:-1], regions, wanted, aligned=True).flatten(1)

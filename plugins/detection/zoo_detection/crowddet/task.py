@@ -13,11 +13,12 @@ from zoo_detection.crowddet.coding import decode
 from zoo_detection.crowddet.head import DELTA_SCALE, BoxHead, Slots
 from zoo_detection.crowddet.losses import emd_loss, flip_consistency, slot_targets
 from zoo_detection.crowddet.proposals import Proposer
-from zoo_detection.crowddet.pyramid import POOLED, Pyramid, pool
+from zoo_detection.crowddet.pyramid import Pyramid, pool
 from zoo_detection.crowddet.set_nms import set_nms
 from zoo_detection.detector import PyramidDetector
 from zoo_detection.options import CrowdDetOptions
 from zoo_detection.partial_labels import for_rows, unlabelled_classes, without_unlabelled
+from zoo_detection.pooling import POOLED
 from zoo_detection.scenes import Detections, View
 
 
@@ -39,16 +40,17 @@ class CrowdDet(PyramidDetector):
         terms = self.RPN.loss(outputs, [view.boxes for view in batch])
 
         targets = [
-            slot_targets(boxes, view, self.RCNN.slots, options.sampled_proposals, options.foreground_share)
-            for boxes, view in zip(self.RPN.propose(outputs), batch, strict=True)
+            slot_targets(*each, view, self.RCNN.slots, options.sampled_proposals, options.foreground_share)
+            for each, view in zip(self.RPN.propose(outputs), batch, strict=True)
         ]
-        proposals, labels, deltas = map(list, zip(*targets, strict=True))
+        proposals, *columns = map(list, zip(*targets, strict=True))
+        labels, deltas, drawn = map(torch.cat, columns)
         stages = self.RCNN(pool(levels, proposals))
         if (unlabelled := unlabelled_classes(batch, len(self.classes))) is not None:
             unlabelled = for_rows(unlabelled, proposals)[:, None]
         for name, stage in zip(("emd", "refined_emd"), stages, strict=False):
             spared = Slots(without_unlabelled(stage.logits, unlabelled), stage.deltas)
-            terms[name] = emd_loss(spared, torch.cat(labels), torch.cat(deltas))
+            terms[name] = emd_loss(spared, labels, deltas, drawn)
 
         if self.weight_of("flip_consistency"):
             width = images.shape[3]
@@ -56,12 +58,12 @@ class CrowdDet(PyramidDetector):
                 torch.stack([width - p[:, 2], p[:, 1], width - p[:, 0], p[:, 3]], 1) for p in proposals
             ]
             again = self.RCNN(pool(self.FPN(self.features(images.flip(3))), mirrored))
-            terms["flip_consistency"] = flip_consistency(stages[-1], again[-1])
+            terms["flip_consistency"] = flip_consistency(stages[-1], again[-1], drawn)
         return terms
 
     def _find_each(self, images: ImageList, min_score: float) -> list[tuple[Tensor, ...]]:
         levels = self.FPN(self.features(images.tensors))
-        proposals = self.RPN.propose(self.RPN(levels))
+        proposals = [boxes[solid] for boxes, solid in self.RPN.propose(self.RPN(levels))]
         final, counts = self.RCNN(pool(levels, proposals))[-1], [len(boxes) for boxes in proposals]
         found: list[tuple[Tensor, ...]] = []
         slots = map(Slots, final.logits.split(counts), final.deltas.split(counts))
