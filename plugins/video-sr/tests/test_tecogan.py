@@ -3,11 +3,13 @@ import math
 
 import pytest
 import torch
+from host_waits import counted_waits
 from safetensors.torch import load_file, save_file
 from torch.nn import functional as F
 
 import zoo
 from zoo.losses import Verdict
+from zoo_trainer.hardware.devices import map_tensors
 from zoo_video_sr.perceptual import Perceptual
 from zoo_video_sr.resample import enlarge_corner
 from zoo_video_sr.tecogan.discriminator import flows_to_middle, ping_pong
@@ -131,6 +133,17 @@ def test_a_lead_of_one_shuts_the_gate_after_51_updates(build, batch_for, micro_b
         asked.append([update.optimizers for update in task.step(batch)])
     both, generator = ["discriminator", ("generator", "flow")], [("generator", "flow")]
     assert asked == [both] * 51 * micro_batches + [generator] * 2 * micro_batches
+
+
+@pytest.mark.parametrize("design", ["published", "compact"])
+def test_a_step_reads_one_number_which_is_sent_before_the_last_backward_pass(build, batch_for, design):
+    task = build("tecogan", frames=2, design=design).to("meta")
+    batch = map_tensors(batch_for(task, size=1), lambda tensor: tensor.to("meta"))
+    with counted_waits() as waits:
+        for update in task.step(batch):
+            waits.append("backward")
+            sum(update.terms.values()).backward(inputs=list(task.parameters()))
+    assert waits == ["backward", "download", "backward"]
 
 
 def test_a_shut_gate_leaves_the_discriminator_as_it_is(cli, discs, tmp_path):

@@ -1,7 +1,7 @@
 """The two stages: FRVSR on pixel losses, and TecoGAN, which continues from it."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from statistics import fmean
@@ -165,9 +165,11 @@ class Tecogan(Frvsr):
         if "perceptual" in self.helper:
             terms["perceptual"] = self._perceptual(outputs, high[:, : turn + 1])
         trained = ("generator", "flow") if isinstance(self.generator, Generator) else "generator"
+        real_score, fake_score = (F.logsigmoid(s[0]).mean() for s in (judged.real_scores, judged.fake_scores))
+        # The next gate needs this number. Sent before the backward pass, it is read while a GPU does that.
+        lead = _sent_to_host(real_score - fake_score)
         yield Update(trained, terms, log={"balance": self.balance, "gate_open": float(gate_open)})
-        # Last, since the host has to wait for this number.
-        self._track_balance(judged.real_scores[0], judged.fake_scores[0].detach())
+        self._track_balance(lead())
 
     def triplets(self, low: Tensor, flows: Tensor, *clips: Tensor) -> list[Tensor]:
         """The discriminator's inputs for each of `clips`, all warped by the same flows."""
@@ -184,11 +186,24 @@ class Tecogan(Frvsr):
         references = [ping_pong(f.unflatten(0, forward_targets.shape[:2])).flatten(0, 1) for f in features]
         return net(outputs.flatten(0, 1), references)
 
-    def _track_balance(self, real_scores: Tensor, fake_scores: Tensor) -> None:
-        self._leads.append((F.logsigmoid(real_scores).mean() - F.logsigmoid(fake_scores).mean()).item())
+    def _track_balance(self, lead: float) -> None:
+        self._leads.append(lead)
         # The gate must not move between the micro-batches of an accumulated batch.
         if self.progress.closes_step:
             lead = self.mean_over_ranks(fmean(self._leads))
             self._leads.clear()
             if math.isfinite(lead):  # one overflow in float16 would shut the gate for good
                 self.balance = 0.99 * self.balance + 0.01 * lead
+
+
+def _sent_to_host(value: Tensor) -> Callable[[], float]:
+    """Starts the copy. Reading the number then waits for no work that a GPU was given later."""
+    copy = value.detach().to("cpu", non_blocking=value.is_cuda)
+    arrival = torch.cuda.current_stream().record_event() if value.is_cuda else None
+
+    def read() -> float:
+        if arrival is not None:
+            arrival.synchronize()
+        return copy.item()
+
+    return read
