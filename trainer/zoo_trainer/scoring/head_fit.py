@@ -2,13 +2,14 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from zoo_trainer.batching.batches import Prepared
 from zoo_trainer.contract.metric import Metric
@@ -18,7 +19,9 @@ from zoo_trainer.hardware.seeding import derive_seed
 from zoo_trainer.options import common_value
 from zoo_trainer.scoring import class_statistics, familiarity, linear_fit
 from zoo_trainer.scoring.evaluation import Scores, conclude
+from zoo_trainer.scoring.head_layer import has_one_row_a_sample, head_name
 from zoo_trainer.scoring.head_rows import Rows, read_rows
+from zoo_trainer.speed.stored_outputs import Store
 
 log = logging.getLogger("zoo")
 
@@ -26,9 +29,13 @@ _FEATURES_SHARE = 0.75  # of the memory; the rest is for logits
 _BYTES_PER_LOGIT = 24  # with its copies in the loss and in the gradient
 SAMPLES_A_CLASS = 32  # for the statistics of a net that has trained on
 _FEWEST_REMEMBERED = 128
+_DRAFT_SAMPLES, _DRAFT_SAMPLES_A_CLASS = 96, 8
+_DRAFT_SECONDS = 15  # that the reading must still take
 CROSS_VALIDATED = (
     "Cross-validation of the head fit: each training sample is scored by a head that was fitted without it."
 )
+
+OnDraft = Callable[[dict[str, Tensor], int], None]  # the head's tensors, and the count of their samples
 
 
 @dataclass
@@ -46,20 +53,33 @@ class Fitted:
     remembered: dict[str, Any]  # for the model file
 
 
-def head_name(task: Task) -> str:
-    return task.fitted_head or (next(iter(task.heads)) if len(task.heads) == 1 else "")
+class _Drafting:
+    """It leaves the task and the rows as they are, so a run does not depend on whether it made a draft."""
 
+    def __init__(self, task: Task, carried: Sequence[int], samples: int, on_draft: OnDraft | None) -> None:
+        self._task, self._carried, self._samples, self._on_draft = task, carried, samples, on_draft
+        self._head = task.get_submodule(head_name(task))
+        self._enough = max(_DRAFT_SAMPLES, _DRAFT_SAMPLES_A_CLASS * len(self._head.get_parameter("weight")))
+        self._started = time.monotonic()
 
-def can_fit_head(task: Task) -> bool:
-    if not head_name(task) or not task.fits_head or not overrides(task, "head_inputs"):
-        return False
-    head = dict(task.named_modules()).get(head_name(task))
-    pointwise = isinstance(head, nn.Conv2d) and head.kernel_size == (1, 1) and head.groups == 1
-    return pointwise or isinstance(head, nn.Linear)
-
-
-def has_one_row_a_sample(task: Task) -> bool:
-    return can_fit_head(task) and overrides(task, "head_outputs")
+    def __call__(self, so_far: Callable[[], Rows], done: int) -> None:
+        if done < self._enough or not (on_draft := self._on_draft):
+            return
+        left = (time.monotonic() - self._started) * (self._samples - done) / done
+        if left < _DRAFT_SECONDS or 2 * done > self._samples:
+            return
+        self._on_draft, rows, name = None, so_far(), head_name(self._task)
+        weight, bias = self._head.get_parameter("weight"), getattr(self._head, "bias", None)
+        fit = fit_rows(
+            rows.features.clone(),
+            _as_targets(rows.targets, len(weight)),
+            weight.flatten(1).float(),
+            None if bias is None else bias.float(),
+            carried=self._carried,
+            balance=self._task.options.balance,
+        )
+        tensors = {f"{name}.weight": fit.weight.view(weight.shape)}
+        on_draft(tensors if bias is None else tensors | {f"{name}.bias": fit.bias}, done)
 
 
 def has_class_statistics(task: Task, data: Prepared) -> bool:
@@ -87,11 +107,19 @@ def remember(task: Task, data: Prepared, features: Tensor, targets: Tensor) -> d
 
 @torch.no_grad()
 def fit_head(
-    task: Task, data: Prepared, placement: Placement, start: Start, scored: bool, deadline: float = math.inf
+    task: Task,
+    data: Prepared,
+    placement: Placement,
+    start: Start,
+    scored: bool,
+    deadline: float = math.inf,
+    store: Store | None = None,
+    on_draft: OnDraft | None = None,
 ) -> Fitted:
     """Set the head's weights. The rows that a load carried over by name move only as far as the data demands.
 
     With `scored`, the fit is cross-validated if the task can say how. At `deadline` it reads no more samples.
+    Where the reading takes long, `on_draft` gets a head that is fitted on the first samples.
     """
     name, options, unreadable = head_name(task), task.options, dict[str, str]()
     head = task.get_submodule(name)
@@ -102,7 +130,13 @@ def fit_head(
     most = min(capacity, common_value(options, "head_fit_samples") or capacity)
     chosen = choose_samples(len(data), labels, most, derive_seed(options.seed, "head fit"))
     log.info("Fitting the head on %s of %s training samples.", f"{len(chosen):,}", f"{len(data):,}")
-    rows = read_rows(task, data, chosen, placement, unreadable, capacity, deadline)
+    # A cross-validation is the model's only score then, so it must rest on the features that the model gives.
+    may_round = options.head_fit_int8 and not scored
+    drafts = on_draft if has_one_row_a_sample(task) and not start.statistics else None
+    drafting = _Drafting(task, start.carried_rows.get(name, ()), len(chosen), drafts)
+    rows = read_rows(
+        task, data, chosen, placement, unreadable, capacity, deadline, store, may_round, drafting
+    )
     features, targets, groups = rows.features, rows.targets, rows.owners
     targets = _as_targets(targets, classes)
     is_a_part = len(groups) == len(groups.unique()) and labels is not None and len(chosen) < len(data)
@@ -154,13 +188,15 @@ def fit_head(
 
 
 @torch.no_grad()
-def out_of_fold(task: Task, data: Prepared, placement: Placement, bad: dict[str, str]) -> list[Metric]:
+def out_of_fold(
+    task: Task, data: Prepared, placement: Placement, bad: dict[str, str], store: Store | None = None
+) -> list[Metric]:
     """The task's metrics, fed for each sample by a new head that has not seen it. The task stays as it is."""
     weight, options = task.get_parameter(f"{head_name(task)}.weight").flatten(1).float(), task.options
     capacity = max(int(options.head_fit_mb * 2**20 * _FEATURES_SHARE / (4 * sum(weight.shape))), 2)
     order, metrics = np.random.default_rng(options.seed).permutation(len(data)), list[Metric]()
     for chosen in np.array_split(order, math.ceil(len(data) / capacity)):
-        rows = read_rows(task, data, chosen, placement, bad)
+        rows = read_rows(task, data, chosen, placement, bad, store=store)
         targets, bias = _as_targets(rows.targets, len(weight)), weight.new_zeros(len(weight))
         fit = fit_rows(rows.features, targets, weight, bias, seed=options.seed, scored=True, all_folds=True)
         metrics = _judged(task, data, rows, fit, metrics)
