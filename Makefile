@@ -15,14 +15,16 @@ SOURCES := zoo trainer/zoo_trainer $(dir $(wildcard plugins/*/zoo_*/__init__.py)
 DEMO_RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 DEMO_CACHE := runs/demo-cache
 
-.PHONY: help demo test test-oldest lint bench setup dist
+.PHONY: help demo test test-gpu test-oldest lint bench setup dist
 
 help:
 	@echo "make demo    train a classifier on the built-in sample, offline, and predict with it"
 	@echo "make test    check format, lint, types and imports, then run the tests"
+	@echo "make test-gpu  train, resume and predict with every model on a CUDA GPU, against the CPU: [DEVICE=cuda:N]"
 	@echo "make test-oldest  run the tests with each dependency at its lower bound, in $(OLDEST)"
 	@echo "make lint    the checks alone"
-	@echo "make bench   time zoo against timm and Lightning: [DATA=FOLDER] [CASES=...] [REPEATS=3]"
+	@echo "make bench   time zoo against timm, Lightning, torchvision and transformers:"
+	@echo "             [DATA=FOLDER] [BOXES=FOLDER] [DEVICE=cuda] [CASES=...] [REPEATS=3]"
 	@echo "make setup   install the core, every plugin and the tools in $(VENV)"
 	@echo "make dist    build every wheel and sdist in dist/"
 
@@ -36,6 +38,13 @@ demo: $(VENV)/.has-core
 test: export PATH := $(abspath $(BIN)):$(PATH)
 test: lint
 	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+test-gpu: export PATH := $(abspath $(BIN)):$(PATH)
+test-gpu: export ZOO_TEST_DEVICE := $(or $(DEVICE),cuda)
+test-gpu: setup
+	@[ "$$ZOO_TEST_DEVICE" = cpu ] || $(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' || \
+		{ echo "Nothing was tested: PyTorch sees no CUDA GPU here. That needs an NVIDIA card, its driver and a CUDA build of torch." >&2; exit 1; }
+	$(BIN)/python -m pytest tests/gpu
 
 test-oldest: export PATH := $(abspath $(OLDEST))/bin:$(PATH)
 test-oldest: | $(VENV)/.has-pip
@@ -53,7 +62,8 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.has-bench
-	@$(BIN)/python -m benchmarks.speed $(CASES) --repeats $(REPEATS) $(if $(DATA),--data "$(DATA)") $(BENCH_FLAGS)
+	@$(BIN)/python -m benchmarks.speed $(CASES) --repeats $(REPEATS) $(if $(DATA),--data "$(DATA)") \
+		$(if $(BOXES),--boxes "$(BOXES)") $(if $(DEVICE),--device $(DEVICE)) $(BENCH_FLAGS)
 
 setup: $(VENV)/.has-everything
 
@@ -75,8 +85,8 @@ $(VENV)/.has-everything: pyproject.toml $(PLUGINS:%=%pyproject.toml) | $(VENV)/.
 	$(PIP) install $(EVERYTHING)
 	touch $@ $(VENV)/.has-core
 
-$(VENV)/.has-bench: pyproject.toml | $(VENV)/.has-pip
-	$(PIP) install -e ".[bench]"
+$(VENV)/.has-bench: pyproject.toml $(PLUGINS:%=%pyproject.toml) | $(VENV)/.has-pip
+	$(PIP) install -e ".[bench]" $(PLUGINS:%=-e %)
 	touch $@ $(VENV)/.has-core
 
 $(VENV)/.has-build: | $(VENV)/.has-pip
