@@ -1,6 +1,7 @@
 """Stores what this version of zoo writes, for later versions to open.
 
-Run it once for each new format, and for each new plugin. It adds what is missing, and replaces nothing.
+Each release has a folder, named for its format's version and then counted up, since a release may add to a
+format without changing it. Raise `RELEASE`, then run this. It adds what is missing, and replaces nothing.
 """
 
 import json
@@ -16,6 +17,7 @@ import zoo
 from zoo.catalog import discovery
 from zoo_trainer.storage.files import FORMAT_VERSION
 
+RELEASE = f"{FORMAT_VERSION}.1"
 HERE = Path(__file__).parent
 MINIATURE = {
     "layers": [1, 1, 1, 1],
@@ -50,7 +52,10 @@ def write_expected(folder, expected):
 
 
 def scores(target, images):
-    return [{"label": record["label"], "score": record["score"]} for record in zoo.predict(target, images)]
+    return [
+        {key: each[key] for key in ("label", "score", "unfamiliar") if key in each}
+        for each in zoo.predict(target, images)
+    ]
 
 
 def write_classifier(folder):
@@ -74,6 +79,10 @@ def write_classifier(folder):
     zoo.slim(finished, out=slimmed, prune=0.5, int8=False, steps=2)
     shutil.copy(slimmed / "model.safetensors", folder / "pruned.safetensors")
     files = ["run", "run/last.safetensors", "exported.onnx", "exported.safetensors", "pruned.safetensors"]
+    zoo.export(finished, folder / "whole.onnx", with_preprocessing=True)
+    zoo.export(finished, folder / "hub", format="hub")
+    shutil.copy(finished.folder / "model.safetensors", folder / "finished.safetensors")
+    files += ["whole.onnx", "hub", "finished.safetensors"]
     expected = {
         "predictions": {name: scores(folder / name, data / "val") for name in files},
         "metrics": zoo.evaluate(run)["metrics"],
@@ -125,7 +134,7 @@ def store(write, place):
 
 if __name__ == "__main__":
     sys.path.append(str(HERE.parent / "support"))
-    stored = HERE / str(FORMAT_VERSION)
+    stored = HERE / RELEASE
     store(write_classifier, stored)
     for name in PLANS:
         store(partial(write_plugin, name), stored / "plugins" / name)

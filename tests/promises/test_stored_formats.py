@@ -1,4 +1,4 @@
-"""What a release wrote opens in every later one. The files in formats/N are never changed."""
+"""What a release wrote opens in every later one. The files in formats/ are never changed."""
 
 import json
 import shutil
@@ -7,13 +7,16 @@ from pathlib import Path
 import pytest
 from toys import rows, summary
 
+import zoo
 from zoo_trainer.storage.files import FORMAT_VERSION
 
+RELEASES = sorted(Path(__file__).parents[1].glob("formats/[0-9]*/"))
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
 def expected(request, tmp_path):
-    """Copies that version's files to the current folder."""
-    shutil.copytree(Path(__file__).parents[1] / "formats" / str(request.param), tmp_path, dirs_exist_ok=True)
+    """Copies that release's files to the current folder."""
+    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
     return json.loads((tmp_path / "expected.json").read_text())
 
 
@@ -23,6 +26,20 @@ def assert_predicts(cli, target, wanted, tolerance=1e-4):
     assert [record["score"] for record in found] == pytest.approx(
         [r["score"] for r in wanted], abs=tolerance
     ), target
+    for record, stored in zip(found, wanted, strict=True):
+        assert stored.keys() <= record.keys(), target
+
+
+def test_every_format_is_stored():
+    assert {int(folder.name.partition(".")[0]) for folder in RELEASES} == set(range(1, FORMAT_VERSION + 1))
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda folder: folder.name)
+def test_a_model_file_takes_a_new_class_by_its_stored_statistics(cli, release):
+    shutil.copytree(release / "data/train/red", "green")
+    model = release / "finished.safetensors"
+    cli("finetune", "--load", model, "--data", "green", "--set=keep_classes=true", "--out", "more")
+    assert sorted(zoo.load("more").task.classes) == ["blue", "green", "red"]
 
 
 def test_runs_and_model_files_predict_as_they_did(cli, expected):

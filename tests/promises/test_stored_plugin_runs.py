@@ -50,7 +50,7 @@ def assert_holds(found, wanted, tolerance):
 
 
 def test_each_plugin_has_a_run_in_the_newest_format():
-    newest = max(TESTS.glob("formats/[0-9]*/"), key=lambda folder: int(folder.name))
+    newest = max(TESTS.glob("formats/[0-9]*/"), key=lambda folder: [*map(int, folder.name.split("."))])
     plugins = {file.parent.name for file in TESTS.parent.glob("plugins/*/pyproject.toml")}
     missing = plugins - {folder.name for folder in STORED if folder.parents[1] == newest}
     assert not missing, "Add each to tests/formats/plugin_runs.py, then run tests/formats/make.py."
