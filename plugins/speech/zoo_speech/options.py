@@ -73,7 +73,9 @@ class TacotronOptions(SpeechOptions, frozen=True):
         about("The usual pace, for the prior and limits."),
     ] = "auto"
 
-    vocoder: Annotated[str, about("A vocoder's run or file to speak through; empty uses Griffin-Lim.")] = ""
+    vocoder: Annotated[
+        str, about("A vocoder's run or file; auto is nsf where its features fit, and empty is Griffin-Lim.")
+    ] = "auto"
     griffin_lim_iterations: Annotated[int, about("Rounds of phase estimation.", ge=1)] = 60
     griffin_lim_power: Annotated[float, about("Sharpens the spectrogram first.", gt=0, le=4)] = 1.3
 

@@ -16,8 +16,9 @@ from zoo_speech.analysis import Analyser
 from zoo_speech.audio import unclipped
 from zoo_speech.base import Vocoder
 from zoo_speech.clip_scores import ClipScores
+from zoo_speech.features import Features
 from zoo_speech.griffin_lim import griffin_lim
-from zoo_speech.options import TacotronOptions
+from zoo_speech.options import SpeechOptions, TacotronOptions
 from zoo_speech.pictures import heat_maps
 from zoo_speech.tacotron import scores
 from zoo_speech.tacotron.attention import off_diagonal
@@ -210,7 +211,10 @@ class Tacotron(Task):
     @cached_property
     def _vocoder(self) -> Vocoder | None:
         """Not a sub-module, so that it is never trained or saved with this model."""
-        if not (source := self.options.vocoder):
+        if (source := self.options.vocoder) == "auto":
+            fits = self.options.predict_pitch and self.net.features == Features.of(SpeechOptions())
+            source = "nsf-starter" if fits else ""
+        if not source:
             return None
         try:
             with torch.random.fork_rng([]):
@@ -227,6 +231,6 @@ class Tacotron(Task):
         if differing := self.net.features.differences(vocoder.features, "here", "in the vocoder"):
             raise ZooError(
                 f"The vocoder {source} was trained on other features: {differing}. Train one with these "
-                "settings, or leave `vocoder` out to use Griffin-Lim."
+                "settings, or leave `vocoder` out."
             )
         return vocoder
