@@ -4,12 +4,11 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 
-from benchmarks.speed import pictures
+from benchmarks.speed import detection, pictures, startup
 from benchmarks.speed.fine_tuning import DINOV2, RESNET18, finetune, head_only
 from benchmarks.speed.processes import Failed, program, run, run_on_one_core, zoo
-from benchmarks.speed.rows import Reading
+from benchmarks.speed.rows import CLASSIFIER_ROWS, Reading
 from benchmarks.speed.run_files import rows, step_seconds
-from benchmarks.speed.startup import startup
 from benchmarks.speed.trial import Readings, Trial
 
 RESNET50 = "timm/resnet50.a1_in1k"
@@ -33,9 +32,6 @@ def resnet50(trial: Trial) -> Readings:
     for name, command in commands.items():
         readings[f"{name} memory"] = Reading(run(command).peak_bytes / 1e9)
         readings[f"{name} rate"] = Reading(batch / step_seconds(trial.out / name))
-    kernels = json.loads(run(program("peers.convolutions", size, batch, trial.device)).lines[-1][1])
-    readings["zoo flops"] = Reading(readings["zoo rate"].value * kernels["flops_per_image"] / 1e9)
-    readings["best flops"] = Reading(kernels["best_flops"] / 1e9)
     return readings
 
 
@@ -107,8 +103,17 @@ def predict(trial: Trial) -> Readings:
     return readings
 
 
-CASES: dict[str, Callable[[Trial], Readings]] = {
-    case.__name__: case for case in (head_only, finetune, resnet50, tiny, photos, predict, startup)
+_ALL = (
+    *(head_only, finetune, resnet50, tiny, photos, predict),
+    *(detection.detr_finetune, detection.detr_predict, detection.fasterrcnn),
+    *(startup.one_photo, startup.startup),
+)
+CASES: dict[str, Callable[[Trial], Readings]] = {case.__name__: case for case in _ALL}
+ROWS = [*CLASSIFIER_ROWS, *detection.ROWS, *startup.ROWS]
+WEIGHTS = {
+    "head_only": [DINOV2],
+    **{name: [RESNET18, DINOV2] for name in ("finetune", "one_photo")},
+    "predict": [RESNET50],
+    **detection.WEIGHTS,
 }
-WEIGHTS = {"head_only": [DINOV2], "finetune": [RESNET18, DINOV2], "predict": [RESNET50]}
-NEEDS = {"head_only": "data", "finetune": "data"}  # the flag that names a case's folder
+NEEDS = {"head_only": "data", "finetune": "data", **detection.NEEDS}  # the flag that names a case's folder

@@ -28,7 +28,7 @@ ROWS = [
     Row("detr_predict", "`predict` with DETR over a folder, start-up left out", "transformers' pipeline",
         ("zoo", "pipeline"), "images/s", at_least(1.5), zoo_over_peer=True),
     Row("detr_finetune", f"Fine-tuning DETR, to AP50 {_GOAL} or the peer's best in 30 minutes",
-        "transformers' Trainer", ("zoo", "trainer"), "s", at_least(3)),
+        "transformers' Trainer", ("zoo", "trainer"), "s", at_least(3), score_name="AP50"),
     Row("fasterrcnn", "A step of `fasterrcnn`, ResNet-50 and the paper's heads", "torchvision, a plain loop",
         ("zoo paper", "torchvision paper"), "ms", at_least(1.3)),
     Row("fasterrcnn", "The same, ResNet-18 and zoo's default heads", "torchvision, a plain loop",

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 GOAL = 0.88  # top-1
-PLUGINS = 200
 
 
 @dataclass(frozen=True)
 class Reading:
     value: float
-    score: float | None = None  # top-1 of the model on disk at the end
+    score: float | None = None  # of the model on disk at the end
     short: bool = False  # it ended or was stopped below the goal, so its time to the goal is above `value`
 
 
@@ -31,6 +30,7 @@ class Row:
     target: Target | None = None
     zoo_over_peer: bool = False  # the ratio of rates and costs; that of times is the peer's over zoo's
     ratio_format: str = "{:.2f}x"
+    score_name: str = "top-1"
 
 
 def at_least(ratio: float) -> Target:
@@ -40,10 +40,10 @@ def at_least(ratio: float) -> Target:
 _SOONER = Target("sooner", lambda ratio: ratio > 1)
 _TUNED, _TO_GOAL = "timm, tuned", f"Until a model of {GOAL} is on disk"
 _PROBE = "transformers' DINOv2 and scikit-learn"
-_TINY, _IMPORT = "CPU time of a tiny model's step", '`python -c "import torch"`'
+_TINY = "CPU time of a tiny model's step"
 
 # fmt: off
-ROWS = [
+CLASSIFIER_ROWS = [
     Row("head_only", "`finetune --head-only`, the whole command", _PROBE,
         ("zoo", "probe"), "s", Target("4x, at most half a point below", at_least(4).holds, score_loss=0.005)),
     Row("head_only", "The same again, from stored features", "the same",
@@ -68,8 +68,6 @@ ROWS = [
     Row("resnet50", "Its peak memory", "Lightning as it comes",
         ("zoo memory", "lightning memory"), "GB",
         Target("at most 1.2x", lambda ratio: ratio <= 1.2), zoo_over_peer=True),
-    Row("resnet50", "Its arithmetic", "the machine's best convolution",
-        ("zoo flops", "best flops"), "GFLOP/s", zoo_over_peer=True, ratio_format="{:.0%}"),
     Row("tiny", _TINY, "a bare loop",
         ("zoo", "bare"), "ms",
         Target("under 103%", lambda ratio: ratio < 1.03), zoo_over_peer=True, ratio_format="{:.1%}"),
@@ -79,9 +77,5 @@ ROWS = [
         ("zoo", "imagefolder"), "s", at_least(3)),
     Row("predict", "`predict` over a folder, start-up left out", "eager timm",
         ("zoo", "timm"), "images/s", at_least(1.5), zoo_over_peer=True),
-    Row("startup", "`zoo list`", _IMPORT,
-        ("zoo", "torch"), "s", at_least(5)),
-    Row("startup", f"The same with {PLUGINS} more plugins", _IMPORT,
-        ("crowded", "torch"), "s"),
 ]
 # fmt: on

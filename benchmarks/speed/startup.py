@@ -8,18 +8,19 @@ from pathlib import Path
 
 from benchmarks.speed import pictures
 from benchmarks.speed.processes import Failed, run, zoo
-from benchmarks.speed.rows import PLUGINS, Reading, Row, Target
+from benchmarks.speed.rows import Reading, Row, Target, at_least
 from benchmarks.speed.trial import Readings, Trial
 
 _IMPORT_TORCH = [sys.executable, "-c", "import torch"]
+_BASELINE = '`python -c "import torch"`'
+PLUGINS = 200
 _STARTS = {"dinov2": [], "resnet18": ["--load", "timm/resnet18.a1_in1k"]}
 _EXPORT_TOLERANCE = 0.02  # of a score
 
 
 def _one_photo_row(work: str, reading: str, most: float) -> Row:
     target = Target(f"at most {most:g}x", lambda ratio: ratio <= most)
-    baseline = '`python -c "import torch"`'
-    return Row("one_photo", work, baseline, (reading, "torch"), "s", target, zoo_over_peer=True)
+    return Row("one_photo", work, _BASELINE, (reading, "torch"), "s", target, zoo_over_peer=True)
 
 
 ROWS = [
@@ -27,6 +28,8 @@ ROWS = [
     _one_photo_row("The same, exported with its preprocessing", "dinov2.onnx", 0.5),
     _one_photo_row("One photo through `zoo predict RUN`, ResNet-18", "resnet18", 1.3),
     _one_photo_row("The same, exported with its preprocessing", "resnet18.onnx", 0.5),
+    Row("startup", "`zoo list`", _BASELINE, ("zoo", "torch"), "s", at_least(5)),
+    Row("startup", f"The same with {PLUGINS} more plugins", _BASELINE, ("crowded", "torch"), "s"),
 ]
 
 

@@ -4,7 +4,8 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from benchmarks.speed.rows import ROWS, Reading, Row
+from benchmarks.speed.cases import ROWS
+from benchmarks.speed.rows import Reading, Row
 
 START, END = "<!-- table -->", "<!-- end of table -->"
 _COLUMNS = ("Work", "Baseline", "zoo", "Baseline's", "Ratio", "Target", "Result")
@@ -28,7 +29,7 @@ def cells(row: Row, case: Mapping[str, Any]) -> tuple[str, ...]:
     ratios = [Reading(_ratio(row, pair), short=pair[1].short and not pair[0].short) for pair in pairs]
     ratio = _spread(ratios, row.ratio_format.format)
     verdict = _verdict(row, pairs, statistics.median(ratio.value for ratio in ratios))
-    return row.work, row.baseline, _side(ours, row.unit), _side(theirs, row.unit), ratio, target, verdict
+    return row.work, row.baseline, _side(ours, row), _side(theirs, row), ratio, target, verdict
 
 
 def with_table(page: str, table: str) -> str:
@@ -56,13 +57,13 @@ def _verdict(row: Row, pairs: Sequence[Pair], ratio: float) -> str:
     return "met" if met else "**missed**"
 
 
-def _side(readings: Sequence[Reading], unit: str) -> str:
-    text = _spread(readings, _three_digits, f" {unit}")
+def _side(readings: Sequence[Reading], row: Row) -> str:
+    text = _spread(readings, _three_digits, f" {row.unit}")
     scores = [reading.score for reading in readings if reading.score is not None]
     if short := sum(reading.short for reading in readings):
         where = f"at {', '.join(f'{score:.3f}' for score in scores)}" if scores else "with no model"
         return f"{text}; {short} of {len(readings)} ended {where}"
-    return f"{text}, top-1 {statistics.median(scores):.3f}" if scores else text
+    return f"{text}, {row.score_name} {statistics.median(scores):.3f}" if scores else text
 
 
 def _spread(readings: Sequence[Reading], shown: Callable[[float], str], unit: str = "") -> str:
@@ -81,8 +82,9 @@ def _caption(results: Mapping[str, Any]) -> str:
     machine = results["machine"]
     counts = sorted({len(case["repeats"]) for case in results["cases"].values() if case["repeats"]}) or [0]
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    spread = "Repeated rows show the median, with the least and the greatest in brackets. " * (counts[-1] > 1)
     return (
-        f"Medians, with the least and the greatest in brackets. Repeats: {' or '.join(map(str, counts))}.\n"
+        f"{spread}Repeats: {' or '.join(map(str, counts))}.\n"
         f"{machine['processor']}, {machine['cores']} cores, {machine['threads']} threads; {versions}."
         + ("\nReduced sizes: these figures only show that the cases run." if results["reduced"] else "")
     )

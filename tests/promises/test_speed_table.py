@@ -9,8 +9,7 @@ from safetensors.numpy import save_file
 
 from benchmarks.speed import __main__ as command
 from benchmarks.speed import processes, table
-from benchmarks.speed.cases import CASES
-from benchmarks.speed.rows import ROWS
+from benchmarks.speed.cases import CASES, ROWS
 from benchmarks.speed.run_files import SavedModel, step_seconds
 
 MACHINE = {"processor": "Abacus", "cores": 2, "threads": 2, "workers": 0, "versions": {"torch": "2"}}
@@ -47,7 +46,6 @@ def test_the_ratio_is_the_median_of_the_pairs_and_not_of_the_medians():
         ("bare", (10.2, 10), "102.0%", "met"),
         ("bare", (10.4, 10), "104.0%", "**missed**"),
         ("frozen goal", (10, 10), "1.00x", "**missed**"),
-        ("best flops", (70, 100), "70%", ""),
     ],
 )
 def test_rates_and_costs_are_judged_in_their_own_direction(peer, pair, ratio, verdict):

@@ -53,7 +53,7 @@ def read_rows(
     options = task.options
     size = options.eval_batch_size or max(options.batch_size // (options.accumulate * options.devices), 1)
     chosen = np.random.default_rng(derive_seed(options.seed, "rows")).permutation(chosen)
-    features, targets, owners = torch.empty(0), [], []
+    features, targets, owners = torch.empty(0), list[Tensor](), list[Tensor]()
     done, filled, last_news = 0, 0, time.monotonic()
 
     def so_far() -> Rows:

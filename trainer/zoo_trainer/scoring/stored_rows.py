@@ -30,8 +30,8 @@ def suits(task: Task, batch: Any) -> bool:
 
 
 def through_head(task: Task, rows: Tensor) -> Any:
-    head = task.get_submodule(head_name(task))
-    return task.head_outputs(F.linear(rows.float(), head.get_parameter("weight").flatten(1), head.bias))
+    head: Any = task.get_submodule(head_name(task))
+    return task.head_outputs(F.linear(rows.float(), head.weight.flatten(1), head.bias))
 
 
 def head_gives_the_outputs(task: Task, batch: Any) -> bool:
@@ -51,8 +51,8 @@ class StoredRows:
         self._group = min(max(_LEAST_GROUP, torch.get_num_threads()), task.options.batch_size)
         self._target = first[1][:1].clone()
         head = f"{head_name(task)}."
-        weights = (each for name, each in task.state_dict().items() if not name.startswith(head))
-        weights = (*(each for each in weights if isinstance(each, Tensor)), torch.tensor(self._group))
+        below = [each for name, each in task.state_dict().items() if not name.startswith(head)]
+        weights = [*(each for each in below if isinstance(each, Tensor)), torch.tensor(self._group)]
         self._outputs = StoredOutputs(store, weights, self._compute, first[0])
 
     def over(self, batches: Batches) -> Iterator[tuple[Any, list[int], Tensor]]:
