@@ -14,6 +14,7 @@ from zoo_speech.options import (
 __all__ = ["BASE", "BaseOptions"]
 
 _FEATURES = ("sample_rate", "fft_size", "window", "hop", "mels", "preemphasis", "mel_style")
+_READS_TEXT = ("prenet.*", "encoder.*", "decoder.prenet.*", "decoder.query.*", "decoder.attention.*")
 _SMALL_FEATURES = {"sample_rate": 8000, "fft_size": 256, "window": 256, "hop": 128, "mels": 20}
 
 TACOTRON = Model(
@@ -86,13 +87,18 @@ TACOTRON = Model(
         },
     },
     finetune={
-        "lr": 1e-3,
+        "lr": 1e-4,
+        # A few clips teach a voice, but make the parts that read the text forget all other sentences.
+        "lr_multipliers": dict.fromkeys(_READS_TEXT, 0.1),
+        "frozen_bn": True,
+        "keep_best": True,
+        "postnet_frames": 32,
         "schedule": "cosine",
-        "warmup": "5%",
+        "warmup": "2%",
         "batch_size": 8,
         "epochs": 50,
         "min_steps": 1000,
-        "val_every": "10%",
+        "val_every": "4%",
         "sample_every": "20%",
     },
     check={

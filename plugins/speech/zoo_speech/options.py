@@ -68,6 +68,9 @@ class TacotronOptions(SpeechOptions, frozen=True):
     residual_postnet: Annotated[bool, about("The post-net corrects an inversion of the mels.")] = True
     predict_pitch: Annotated[bool, about("Learn the pitch too, for a vocoder.")] = True
     postnet_frames: Annotated[int, about("Train the post-net on this many frames a clip; 0 all.", ge=0)] = 0
+    keep_best: Annotated[bool, about("Keep the weights of the lowest validation loss, not the latest.")] = (
+        False
+    )
     symbols_per_second: Annotated[
         Annotated[float, about("", gt=0)] | Literal["auto"],
         about("The usual pace, for the prior and limits."),

@@ -44,7 +44,7 @@ class Spoken:
 
 
 class Tacotron(Task):
-    """It keeps its latest weights: on little data the validation loss rises before the speech is clear."""
+    """From noise it keeps its latest weights, as the validation loss may rise before the speech is clear."""
 
     options: TacotronOptions
     network = "net"
@@ -63,6 +63,8 @@ class Tacotron(Task):
         if options.mel_style != "librosa":
             raise ZooError("Tacotron needs levels in 0..1. Use mel_style=librosa, for its vocoder too.")
         self.net = Network(options, len(facts["symbols"]))
+        if options.keep_best:
+            self.main_metric, self.higher_is_better = "loss", False
 
     @classmethod
     def settle(cls, options: TacotronOptions, facts: Facts) -> Mapping[str, Any]:
