@@ -104,7 +104,7 @@ class Bench:
         return json.loads((run / "split.json").read_text())["sources"][0][split]["names"]
 
     def speak(self, run: Path, split: str, **options: Any) -> bool:
-        names, label = self.names(run, split), " ".join([run.name, split, *options])
+        names, label = self.names(run, split), " ".join([run.name, split, *filter(options.get, options)])
         texts = [self.texts[name] for name in names]
         said = zoo.predict(run, text=texts, out=self.work / label.replace(" ", "-"), **options)
         lengths = [
@@ -133,8 +133,8 @@ class Bench:
 
     def tacotron(self) -> bool:
         run = self.train("tacotron", "tacotron")
-        self.speak(run, "val")
-        return self.speak(run, "train")
+        self.speak(run, "val", vocoder="")
+        return self.speak(run, "train", vocoder="")
 
     def nsf(self) -> bool:
         return self.resynthesise(self.train("nsf", "nsf"))["pitch_accuracy"] >= 0.7
