@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import safe_open
 
 from benchmarks.speed.processes import Failed, program, run, zoo
 from benchmarks.speed.rows import Reading, Row, at_least
-from benchmarks.speed.run_files import rows, step_seconds
+from benchmarks.speed.run_files import saved_score, step_seconds
 from benchmarks.speed.trial import Readings, Trial
 
 DETR = "facebook/detr-resnet-50"
@@ -116,7 +115,7 @@ def detr_finetune(trial: Trial) -> Readings:
     reached: list[Reading] = []
 
     def watch(seconds: float) -> bool:
-        if not reached and (score := _saved_ap50(trial.out / "zoo")) is not None and score >= goal:
+        if not reached and (score := saved_score(trial.out / "zoo", "ap50")) is not None and score >= goal:
             reached.append(Reading(seconds, score))
         return bool(reached) or seconds >= _PEERS_SECONDS
 
@@ -127,17 +126,8 @@ def detr_finetune(trial: Trial) -> Readings:
         trial.zoo("finetune", DETR, "--recipe=light", "--data", _data(trial), **options), watch
     ).seconds
     watch(seconds)
-    ours = reached[0] if reached else Reading(seconds, _saved_ap50(trial.out / "zoo"), short=True)
+    ours = reached[0] if reached else Reading(seconds, saved_score(trial.out / "zoo", "ap50"), short=True)
     return {"zoo": ours, "trainer": best}
-
-
-def _saved_ap50(folder: Path) -> float | None:
-    if not ((path := folder / "model.safetensors").exists() and (folder / "metrics.jsonl").exists()):
-        return None
-    with safe_open(path, "numpy") as file:
-        label = file.metadata()
-    column = "ema_ap50" if label["weights"] == "ema" else "ap50"
-    return next((row[column] for row in rows(folder, "val") if row["step"] == int(label["step"])), None)
 
 
 def fasterrcnn(trial: Trial) -> Readings:

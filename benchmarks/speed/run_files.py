@@ -24,6 +24,16 @@ def step_seconds(folder: Path) -> float:
     return statistics.median(end - start for start, end in pairwise(marks))
 
 
+def saved_score(folder: Path, metric: str) -> float | None:
+    """What the model on disk validated at, if there is one."""
+    if not ((path := folder / "model.safetensors").exists() and (folder / "metrics.jsonl").exists()):
+        return None
+    with safe_open(path, "numpy") as file:
+        label = file.metadata()
+    column = f"ema_{metric}" if label["weights"] == "ema" else metric
+    return next((row[column] for row in rows(folder, "val") if row["step"] == int(label["step"])), None)
+
+
 class SavedModel:
     """Follows the top-1 of the model on disk."""
 
@@ -33,16 +43,9 @@ class SavedModel:
         self.score: float | None = None
 
     def look(self, seconds: float) -> None:
-        path = self._folder / "model.safetensors"
-        if not path.exists():
-            return
-        with safe_open(path, "numpy") as file:
-            label = file.metadata()
-        column = "ema_top1" if label["weights"] == "ema" else "top1"
-        for row in rows(self._folder, "val"):
-            if row["step"] == int(label["step"]):
-                self.score = row[column]
-                self._first_seen.setdefault(row[column], seconds)
+        if (score := saved_score(self._folder, "top1")) is not None:
+            self.score = score
+            self._first_seen.setdefault(score, seconds)
 
     def reached(self, goal: float) -> float | None:
         """When a model at least this good was first there."""

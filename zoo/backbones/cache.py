@@ -7,9 +7,8 @@ from torch import Tensor, nn
 
 from zoo.base.bounded_cache import FEATURES
 from zoo_trainer.speed import int8
-from zoo_trainer.speed.stored_outputs import StoredOutputs, can_probe, digest
+from zoo_trainer.speed.stored_outputs import StoredOutputs, digest, worth_storing
 
-_LEAST_STORED = 1_000_000  # weights; a smaller net is about as quick as the disk
 _MOST_SHAPES = 4  # of samples that go to the disk, since each costs one more pass
 
 
@@ -52,11 +51,6 @@ class FeatureCache:
     ) -> StoredOutputs | None:
         kind = (sample.shape, sample.dtype, torch.is_autocast_enabled("cpu"))
         is_new = kind not in self._stored and len(self._stored) < _MOST_SHAPES
-        if (
-            is_new
-            and self._is_on
-            and can_probe(sample)
-            and sum(map(torch.numel, net.parameters())) >= _LEAST_STORED
-        ):
+        if is_new and self._is_on and worth_storing(net, sample):
             self._stored[kind] = StoredOutputs(FEATURES, [*net.parameters(), *net.buffers()], compute, sample)
         return self._stored.get(kind)

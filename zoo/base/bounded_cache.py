@@ -10,11 +10,10 @@ import logging
 import os
 import shutil
 import time
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from zoo.base.cache import cache_folder
+from zoo.base.cache import cache_folder, checksum
 from zoo.base.limits import Limit
 from zoo_trainer.errors import ZooError
 
@@ -36,7 +35,7 @@ class BoundedCache:
         with suppress(OSError, ZooError):
             if entry := self._entry(key):
                 stored = entry.read_bytes()
-                if len(stored) > 4 and stored[:4] == _checksum(data := stored[4:]):
+                if len(stored) > 4 and stored[:4] == checksum(data := stored[4:]):
                     with suppress(OSError):
                         os.utime(entry)
                     return data
@@ -53,7 +52,7 @@ class BoundedCache:
             entry.parent.mkdir(exist_ok=True)
             if shutil.disk_usage(entry.parent).free < _KEEP_FREE:
                 return self._warn("its disk is nearly full")
-            entry.write_bytes(_checksum(data) + data)
+            entry.write_bytes(checksum(data) + data)
             self._unlisted[entry.parent] = self._unlisted.get(entry.parent, share) + size
             if self._unlisted[entry.parent] > _SLACK * share:
                 self._unlisted[entry.parent] = 0
@@ -75,10 +74,6 @@ class BoundedCache:
                 f"The {self._kind} cache cannot be written ({cause}), so {self._without_it}. "
                 "For more speed, set ZOO_CACHE to a writable folder with room."
             )
-
-
-def _checksum(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(4, "little")
 
 
 def _trim(newest: Path, share: int) -> None:

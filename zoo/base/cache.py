@@ -1,6 +1,7 @@
 """Where downloads, unpacked archives and decoded images are kept."""
 
 import os
+import zlib
 from pathlib import Path
 
 from zoo_trainer.errors import ZooError
@@ -17,3 +18,8 @@ def cache_folder(name: str) -> Path:
             f"Cannot create the cache {folder}: {error.strerror}. Set ZOO_CACHE to a writable folder."
         ) from error
     return folder
+
+
+def checksum(data: bytes) -> bytes:
+    """The four bytes that an entry starts with, so that a damaged one is a miss."""
+    return zlib.crc32(data).to_bytes(4)

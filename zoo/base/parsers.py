@@ -117,8 +117,8 @@ def read_toml(path: str | Path, kind: Kind = "config") -> dict[str, Any]:
 
 
 def parse_toml(text: str, name: object) -> dict[str, Any]:
-    # The parser's time is quadratic in the parts of a dotted key, so those are counted first.
     """Parsed TOML text, within the limit on nesting. `name` is for messages."""
+    # The parser's time is quadratic in the parts of a dotted key, so those are counted first.
     part = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
     if re.search(rf"(?:^|[\[{{,])(?:{part}){{{min(NESTING.value, 10_000)}}}", text, re.MULTILINE):
         raise too_deep(name)

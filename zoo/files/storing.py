@@ -3,12 +3,11 @@
 import hashlib
 import logging
 import uuid
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from zoo.base.cache import cache_folder
+from zoo.base.cache import cache_folder, checksum
 from zoo_trainer.errors import ZooError
 
 _MAKE_ROOM = "Set ZOO_CACHE to a folder with room."
@@ -33,12 +32,12 @@ def cached(name: str, key: object, compute: Callable[[], bytes]) -> bytes:
     """What `compute` gave for this `key` before, if that is whole. A full cache costs only time."""
     with suppress(OSError, ZooError):
         stored = _path(name, key).read_bytes()
-        if stored[:4] == _checksum(data := stored[4:]):
+        if stored[:4] == checksum(data := stored[4:]):
             return data
     data = compute()
     try:
         with writing(_path(name, key), _MAKE_ROOM) as partial:
-            partial.write_bytes(_checksum(data) + data)
+            partial.write_bytes(checksum(data) + data)
     except ZooError as error:
         if (kind := name.partition("/")[0]) not in _warned:
             _warned.add(kind)
@@ -61,7 +60,3 @@ def cache_entry(name: str, key: object, advice: str = _MAKE_ROOM) -> Iterator[Pa
 
 def _path(name: str, key: object) -> Path:
     return cache_folder(name) / hashlib.sha256(ascii(key).encode()).hexdigest()[:32]
-
-
-def _checksum(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(4)

@@ -38,9 +38,8 @@ def _suspect(tensor: Tensor) -> bool:
 
 def _replace_with_copies(tables: list[dict[str, Tensor]]) -> None:
     """On the CPU and as they are stored, one for each tensor however often it occurs."""
-    copies: dict[
-        tuple[object, ...], tuple[Tensor, Tensor]
-    ] = {}  # the original stays, so its address is its own
+    # The original is held too, so that no other tensor takes its address.
+    copies: dict[tuple[object, ...], tuple[Tensor, Tensor]] = {}
     for table in tables:
         for name, tensor in table.items():
             if tensor.layout != torch.strided:  # the writer refuses it

@@ -9,12 +9,11 @@ from torch.nn import functional as F
 
 from zoo_trainer.contract.task import Task
 from zoo_trainer.scoring.head_layer import has_one_row_a_sample, head_name
-from zoo_trainer.speed.stored_outputs import Store, StoredOutputs, can_probe, digest
+from zoo_trainer.speed.stored_outputs import Store, StoredOutputs, digest, worth_storing
 
 Batches = Iterable[tuple[Any, list[int]]]  # with their samples' indexes
 HeadInputs = Callable[[Any], tuple[Tensor, ...]]
 
-_LEAST_WEIGHTS = 1_000_000  # a smaller net is about as quick as the disk
 _LEAST_GROUP = 8
 _MOST_WAITING = 8  # batches
 
@@ -22,8 +21,7 @@ _MOST_WAITING = 8  # batches
 def suits(task: Task, batch: Any) -> bool:
     """Whether a batch is inputs and the head's targets. Not on a GPU, which is quicker than a look-up."""
     is_pair = isinstance(batch, tuple | list) and len(batch) == 2 and isinstance(batch[1], Tensor)
-    is_large = sum(map(torch.numel, task.parameters())) >= _LEAST_WEIGHTS
-    if not (is_pair and can_probe(batch[0]) and is_large and has_one_row_a_sample(task)):
+    if not (is_pair and worth_storing(task, batch[0]) and has_one_row_a_sample(task)):
         return False
     _, targets, *places = task.head_inputs([part[:1] for part in batch])
     return not places and torch.equal(targets, batch[1][:1])

@@ -6,7 +6,9 @@ from typing import Protocol
 
 import safetensors.torch
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+_LEAST_WEIGHTS = 1_000_000  # a smaller net is about as quick as the disk
 
 
 class Store(Protocol):
@@ -26,7 +28,11 @@ def digest(*tensors: Tensor) -> bytes:
     return summed.digest()
 
 
-def can_probe(inputs: object) -> bool:
+def worth_storing(net: nn.Module, inputs: object) -> bool:
+    return _can_probe(inputs) and sum(map(torch.numel, net.parameters())) >= _LEAST_WEIGHTS
+
+
+def _can_probe(inputs: object) -> bool:
     """Whether any values are valid in such inputs, as in pictures and sound but not in tokens."""
     return (
         isinstance(inputs, Tensor)
