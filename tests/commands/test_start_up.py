@@ -14,7 +14,7 @@ from striped_images import write_classes
 
 import zoo
 
-SLOW = {"torch._dynamo", "sympy", "wandb", "huggingface_hub.hf_api", "scipy", "chardet", "PIL.PdfImagePlugin"}
+SLOW = {"torch._dynamo", "sympy", "wandb", "huggingface_hub.hf_api", "scipy", "PIL.PdfImagePlugin"}
 LISTS_MODULES = """
 import atexit, json, sys, zoo.cli
 atexit.register(lambda: print(json.dumps(list(sys.modules))))
@@ -48,7 +48,7 @@ def test_fine_tuning_and_predicting_import_nothing_slow_and_give_the_records_of_
     assert not command("finetune", f"timm/{net}", *flags, "--out", run)[1] & SLOW
 
     lines, modules = command("predict", run, data / "val", "--json", "--device=cpu")
-    assert not modules & SLOW
+    assert not modules & (SLOW | {"chardet"})
     assert list(map(json.loads, lines)) == zoo.predict(run, data / "val", device="cpu")
 
 

@@ -49,10 +49,7 @@ def read_text(path: str | Path, kind: Kind = "annotation") -> str:
 
 def decode(data: bytes, name: object) -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark; else Windows-1252, with a warning."""
-    if data.isascii() and b"\0" not in data:  # as most are; chardet is slow to start
-        return data.decode("ascii")
-
-    import chardet
+    import chardet  # slow to start
 
     encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) or 1)["encoding"]
     if encoding == "Windows-1252" and not data.decode("utf-8", "ignore").isascii():
