@@ -254,7 +254,10 @@ def test_a_wide_convolution_has_torchs_own_gradients_of_first_and_second_order(
     torch.testing.assert_close(found, expected)
 
 
-@pytest.mark.parametrize(("shape", "bias"), [((1, 64, 16, 16), False), ((3, 65, 14, 17), True)])
+@pytest.mark.parametrize(
+    ("shape", "bias"),
+    [((1, 64, 16, 16), False), ((3, 65, 14, 17), True), ((11, 128, 7, 7), False), ((32, 128, 4, 4), True)],
+)
 def test_winograds_convolution_has_torchs_results_and_gradients(monkeypatch, shape, bias):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     monkeypatch.setattr(winograd, "_NUMBERS", 32_000)  # two images at a time

@@ -67,7 +67,7 @@ def _forward(conv: nn.Conv2d, input: Tensor) -> Tensor:  # the argument's name i
     suited = suited and not torch.is_autocast_enabled("cpu")
     if not (suited and weight.requires_grad and torch.is_grad_enabled()):
         return nn.Conv2d.forward(conv, input)
-    if winograd.suits(weight, conv.stride, conv.padding) and winograd.gains_on(input):
+    if winograd.suits(weight, conv.stride, conv.padding) and winograd.gains_on(input, training=True):
         return winograd.convolve(input, weight, conv.bias)
     if min(weight.shape[:2]) < _WIDE:
         return nn.Conv2d.forward(conv, input)

@@ -16,6 +16,8 @@ Matrix = tuple[tuple[float, ...], ...]
 
 # With fewer channels or pixels, the transforms cost as much as is saved.
 _FEWEST_CHANNELS, _FEWEST_PIXELS = 64, 14 * 14
+# In training, a smaller map gains too if it is wide, fills most of its tiles, and comes in a large batch.
+_SMALL_CHANNELS, _SMALL_FILL, _SMALL_BATCH_PIXELS = 128, 2 / 3, 512
 _NUMBERS = 1 << 20  # of the images that are transformed at a time, which bounds the extra memory
 
 _TILES: Matrix = (
@@ -133,17 +135,22 @@ def suits(weight: Tensor, stride: Any = 1, padding: Any = 0, dilation: Any = 1, 
     return is_plain and weight.shape[2:] == (3, 3) and min(weight.shape[:2]) >= _FEWEST_CHANNELS
 
 
-def gains_on(images: Tensor) -> bool:
+def gains_on(images: Tensor, training: bool = False) -> bool:
     """Only AVX2 has been measured. With wider vectors, the direct sum may be as quick."""
     return (
         images.is_cpu
         and (images.ndim, images.dtype) == (4, torch.float32)
         and len(images) > 0
-        and images.shape[2:].numel() >= _FEWEST_PIXELS
+        and (images.shape[2:].numel() >= _FEWEST_PIXELS or (training and _has_enough_tiles(*images.shape)))
         and images.is_contiguous(memory_format=torch.channels_last)
         and not torch.is_autocast_enabled("cpu")
         and torch.backends.cpu.get_cpu_capability() == "AVX2"
     )
+
+
+def _has_enough_tiles(count: int, channels: int, height: int, width: int) -> bool:
+    fills = height * width >= _SMALL_FILL * (height + -height % 4) * (width + -width % 4)
+    return fills and channels >= _SMALL_CHANNELS and count * height * width >= _SMALL_BATCH_PIXELS
 
 
 def convolve(images: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
