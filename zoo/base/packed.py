@@ -1,8 +1,8 @@
 """Long lists of strings that loader processes can share."""
 
+from array import array
 from collections.abc import Iterable, Iterator
-
-import numpy as np
+from itertools import accumulate, pairwise
 
 
 class PackedStrings:
@@ -10,8 +10,7 @@ class PackedStrings:
 
     def __init__(self, strings: Iterable[str], prefix: str = "") -> None:
         encoded = [string.encode("utf-8", "surrogatepass") for string in strings]
-        self._offsets = np.zeros(len(encoded) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=self._offsets[1:])
+        self._offsets = array("q", accumulate(map(len, encoded), initial=0))
         self._buffer = b"".join(encoded)
         self._prefix = prefix
 
@@ -25,12 +24,11 @@ class PackedStrings:
         return len(self._offsets) - 1
 
     def __getitem__(self, index: int) -> str:
-        index = range(len(self))[index]
-        start, end = self._offsets[index : index + 2]
-        return self._prefix + self._buffer[start:end].decode("utf-8", "surrogatepass")
+        offsets = self._offsets
+        index = range(len(offsets) - 1)[index]
+        encoded = self._buffer[offsets[index] : offsets[index + 1]]
+        return self._prefix + encoded.decode("utf-8", "surrogatepass")
 
     def __iter__(self) -> Iterator[str]:
-        offsets = self._offsets.tolist()
-        for index in range(len(self)):
-            encoded = self._buffer[offsets[index] : offsets[index + 1]]
-            yield self._prefix + encoded.decode("utf-8", "surrogatepass")
+        for start, end in pairwise(self._offsets):
+            yield self._prefix + self._buffer[start:end].decode("utf-8", "surrogatepass")

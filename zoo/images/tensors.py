@@ -13,8 +13,8 @@ def to_tensor(image: Image.Image) -> "Tensor":
     """An image from `read_image` as float32 (channels, height, width) in 0..1."""
     import torch
 
-    pixels = torch.from_numpy(np.atleast_3d(np.array(image)))
-    return pixels.permute(2, 0, 1).contiguous().float().div_(255)
+    planes = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+    return torch.from_numpy(np.divide(planes, 255, dtype=np.float32, order="C"))
 
 
 def to_image(tensor: "Tensor") -> Image.Image:

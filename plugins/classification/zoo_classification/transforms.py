@@ -48,7 +48,8 @@ class Preparation:
         mode = "RGB" if self.options.channels == 3 else "L"
         images = self.bands.read(source, mode=mode, min_side=self.min_side, cache=label is not None)
         prepare = self._augmented if self.training else self._centred
-        pixels = (torch.cat([to_tensor(image) for image in alike(prepare, images)]) - self.mean) / self.std
+        parts = [to_tensor(image) for image in alike(prepare, images)]
+        pixels = (parts[0] if len(parts) == 1 else torch.cat(parts)).sub_(self.mean).div_(self.std)
         if self.training and self.options.random_erasing:
             pixels = RandomErasing(self.options.random_erasing, mode="pixel", device="cpu")(pixels)
         return pixels, self._target(label)

@@ -67,10 +67,10 @@ class LabelledImages:
         return len(self.images)
 
     def __getitem__(self, index: int) -> tuple[Any, float | list[int]]:
-        index = range(len(self))[index]
         return self.images[index], self.label(index)
 
     def label(self, index: int) -> float | list[int]:
         if self.starts is None:
-            return self.classes[index].item()
+            return self.classes.item(index)
+        index = range(len(self))[index]
         return sorted(set(self.classes[self.starts[index] : self.starts[index + 1]].tolist()))
