@@ -103,11 +103,11 @@ def outputs_of(file, picture):
 
 
 def by_place(record):
-    """Boxes whose scores tie come in either order."""
+    """Boxes whose scores tie come in either order, and one box may stand under several labels."""
     if "boxes" not in record:
         return record
     assert record["scores"] == sorted(record["scores"], reverse=True)
-    order = np.argsort([np.dot(box, (1, 7, 49, 343)) for box in record["boxes"]])
+    order = np.lexsort(([np.dot(box, (1, 7, 49, 343)) for box in record["boxes"]], record["labels"]))
     return record | {key: [record[key][at] for at in order] for key in ("boxes", "labels", "scores")}
 
 
