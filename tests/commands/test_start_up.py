@@ -9,7 +9,7 @@ import pytest
 import timm
 import torch
 import torchvision
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from striped_images import write_classes
 
 import zoo
@@ -40,7 +40,7 @@ def inside_the_command(code, **settings):
 
 
 @needs_recent_torch
-@pytest.mark.parametrize("net", ["test_resnet", "test_vit"])
+@pytest.mark.parametrize("net", ["resnet10t", "test_vit"])  # the first is large enough to store features
 def test_fine_tuning_and_predicting_import_nothing_slow_and_give_the_records_of_python(tmp_path, net):
     data, run = write_classes(tmp_path / "data", ["red", "blue"], train=4, val=2), tmp_path / "run"
     save_file(timm.create_model(net).state_dict(), start := tmp_path / "start.safetensors")
@@ -50,6 +50,16 @@ def test_fine_tuning_and_predicting_import_nothing_slow_and_give_the_records_of_
     lines, modules = command("predict", run, data / "val", "--json", "--device=cpu")
     assert not modules & (SLOW | {"chardet"})
     assert list(map(json.loads, lines)) == zoo.predict(run, data / "val", device="cpu")
+
+
+def test_the_command_trains_the_weights_of_python_on_several_devices(tmp_path):
+    data = write_classes(tmp_path / "data", ["red", "blue"], train=4, val=2)
+    options = {"steps": 2, "batch_size": 4, "image_size": 32, "devices": 2, "device": "cpu"}
+    settings = [f"--set={name}={value}" for name, value in options.items()]
+    command("train", "timm/test_resnet", "--data", data, *settings, "--out", tmp_path / "command")
+    zoo.train("timm/test_resnet", data, out=tmp_path / "python", **options)
+    found, expected = (load_file(tmp_path / run / "last.safetensors") for run in ("command", "python"))
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
 
 
 def test_choosing_a_task_for_photos_imports_no_other_task_s_libraries(tmp_path):

@@ -69,6 +69,7 @@ class StoredOutputs:
         return stored["values"].permute(stored["order"].argsort().tolist())
 
     def store(self, sample: bytes, output: Tensor) -> None:
-        order = output.dim_order()  # the layout decides how later layers round
+        # The layout decides how later layers round. `Tensor.dim_order` would import sympy to tell it.
+        order = sorted(range(output.ndim), key=output.stride, reverse=True)
         stored = {"values": output.detach().permute(order).contiguous(), "order": torch.tensor(order)}
         self._store.store(self._net + sample, safetensors.torch.save(stored))
