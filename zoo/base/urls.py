@@ -16,6 +16,11 @@ def shown(url: str) -> str:
     return re.sub(r"\?.+", "?...", re.sub(r"(?<=://)[^/]*@", "", url))
 
 
+def without_secrets(text: str) -> str:
+    """With each URL in it as `shown`, for text that gets passed on."""
+    return re.sub(r"\b\w+://[^\s\"]+", lambda url: shown(url[0]), text)
+
+
 def request_for(url: str) -> Request:
     parts = urlsplit(url)
     credentials, _, host = parts.netloc.rpartition("@")

@@ -1,10 +1,10 @@
 """The page, section by section. It has no script, and its policy forbids every request."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from zoo.base.urls import without_secrets
 from zoo.reporting.advice import advice, comparison
 from zoo.reporting.charts import swatch
 from zoo.reporting.curves import training_charts, validation_charts
@@ -31,7 +31,6 @@ _LOAD_ROWS = (
     "wrong_shape",
     "notes",
 )
-_URL = re.compile(r"\b(https?://)(?:[^/\s]*@)?([^\s?\"]*)(\?[^\s\"]*)?")
 
 SIGNATURE = tag("meta", name="generator", content="zoo")
 
@@ -87,11 +86,6 @@ def _per_run(runs: Runs, cards_of: Callable[[RunRecord], list[Markup]]) -> Marku
     )
 
 
-def _without_secrets(text: str) -> str:
-    """Passwords and signed queries in URLs do not belong in a page that gets passed on."""
-    return _URL.sub(lambda url: url[1] + url[2] + ("?…" if url[3] else ""), text)
-
-
 def _result(runs: Runs) -> Markup:
     main = [run.summary.get("main_metric") for run in runs]
     names = sorted(
@@ -124,7 +118,7 @@ def _result(runs: Runs) -> Markup:
         )
         overview = tag("div", table(["run", *names, *columns], rows), class_="card")
     warnings = (
-        tag("p", f"{run.label}: " * (len(runs) > 1), _without_secrets(text), class_="warning")
+        tag("p", f"{run.label}: " * (len(runs) > 1), without_secrets(text), class_="warning")
         for run in runs
         for text in _warnings(run)
     )
@@ -186,7 +180,7 @@ def _loads(run: RunRecord) -> list[Markup]:
         for key in filter(load.get, _LOAD_ROWS):
             name = {"reset": "reset on purpose", "prefix": "prefix cut"}.get(key, key.replace("_", " "))
             rows.append((name, _entries(load[key])))
-        title = _without_secrets(shown(load.get("source", ""))) + (
+        title = without_secrets(shown(load.get("source", ""))) + (
             f" into {load['part']}" if load.get("part") else ""
         )
         cards.append(card(title, table((), rows)))
@@ -213,7 +207,7 @@ def _options(runs: Runs, differing: bool) -> Markup:
     ]
     rows = {name: [own.get(name, "") for own in settings] for own in settings for name in own}
     cells = {
-        name: [tag("code", _without_secrets(value)) for value in values]
+        name: [tag("code", without_secrets(value)) for value in values]
         for name, values in sorted(rows.items())
         if (len(set(values)) > 1) == differing
     }

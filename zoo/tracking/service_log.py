@@ -7,14 +7,13 @@ what was missed.
 import json
 import logging
 import math
-import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from zoo.base.urls import shown
+from zoo.base.urls import without_secrets
 from zoo.tracking.sample_writer import samples_of_step
 from zoo_trainer.contract.events import RunInfo, Tracker
 from zoo_trainer.storage.run_folder import RunFolder
@@ -114,4 +113,4 @@ class ServiceLog(Tracker, ABC):
 def _text(value: Any) -> str:
     """Without the passwords and queries of URLs."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-    return re.sub(r"\w+://[^\s\"]+", lambda url: shown(url[0]), text).encode(errors="replace").decode()
+    return without_secrets(text).encode(errors="replace").decode()
