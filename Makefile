@@ -21,7 +21,7 @@ help:
 	@echo "make demo    train a classifier on the built-in sample, offline, and predict with it"
 	@echo "make test    check format, lint, types and imports, then run the tests"
 	@echo "make test-gpu  train, resume and predict with every model on a CUDA GPU, against the CPU: [DEVICE=cuda:N]"
-	@echo "make test-oldest  run the tests with each dependency at its lower bound, in $(OLDEST)"
+	@echo "make test-oldest  run the tests with the oldest dependencies that fit together, in $(OLDEST)"
 	@echo "make lint    the checks alone"
 	@echo "make bench   time zoo against timm, Lightning, torchvision and transformers:"
 	@echo "             [DATA=FOLDER] [BOXES=FOLDER] [DEVICE=cuda] [CASES=...] [REPEATS=3]"
@@ -52,7 +52,7 @@ test-oldest: | $(VENV)/.has-pip
 	$(BIN)/uv venv --clear --seed --python $(BIN)/python $(OLDEST)
 	$(BIN)/uv pip install --python $(OLDEST)/bin/python --resolution lowest-direct $(EVERYTHING)
 	$(OLDEST)/bin/python -m pytest -n 2 --dist worksteal -k "$(EXPORTING)"
-	$(BIN)/uv pip install --python $(OLDEST)/bin/python --resolution lowest-direct --upgrade -e .
+	$(BIN)/uv pip install --python $(OLDEST)/bin/python --resolution lowest-direct -P torch -P torchvision -e .
 	$(OLDEST)/bin/python -m pytest -n 2 --dist worksteal -k "not ($(EXPORTING))"
 
 lint: setup

@@ -50,7 +50,7 @@ def test_a_subclass_conforms_and_exports(cli, name):
         ("detector", {"steps": 200, "image_size": 64, "lr": 3e-3}, "ap50", 0.5),
     ],
 )
-def test_a_template_is_short_conforms_and_learns(cli, install, template, options, score, least):  # noqa: F811
+def test_a_template_is_short_conforms_learns_and_exports(cli, install, template, options, score, least):  # noqa: F811
     cli("plugin", "new", "okapi", "--template", template)
     assert sum(len(file.read_text().splitlines()) for file in Path("okapi/zoo_okapi").glob("*.py")) <= 30
     install(Path("okapi").absolute())

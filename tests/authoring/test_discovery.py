@@ -52,7 +52,6 @@ def test_a_faulty_plugin_is_listed_with_its_cause_and_the_rest_works(cli, site, 
         ("odd", "a module"),
         ("odd:ABSENT", "ABSENT"),
         ("odd:OTHER", "its record is named 'other'"),
-        ("not a reference!", "not a reference!"),
     ],
 )
 def test_an_entry_that_names_the_wrong_thing(cli, site, target, cause):
@@ -64,6 +63,14 @@ def test_an_entry_that_names_the_wrong_thing(cli, site, target, cause):
     """
     site.add("odd", {"zoo.models": {"gnu": target}}, odd=source)
     assert cause in listed(cli)["gnu"]["error"]
+
+
+def test_an_entry_that_is_no_reference_is_quoted(cli, site):
+    """In its row, or in a warning where a newer importlib refuses the whole file."""
+    site.add("odd", {"zoo.models": {"gnu": "not a reference!"}})
+    outcome = cli("list", "--json")
+    assert "not a reference!" in outcome.out + outcome.err
+    assert "resnet18" in outcome.out
 
 
 @pytest.mark.parametrize("file", ["entry_points.txt", "METADATA"])

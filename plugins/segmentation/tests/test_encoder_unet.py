@@ -33,7 +33,7 @@ def test_an_encoder_takes_any_bands_and_the_decoder_betters_the_head_fit(write_s
     assert not zoo.load(run).task.options.resize
 
 
-def test_photos_are_resized_and_remembered_features_change_nothing(cli, write_scene):
+def test_photos_are_resized_remembered_features_change_nothing_and_it_exports(cli, write_scene):
     for at in range(6):
         pixels, _ = write_scene(Path("data"), f"photo{at}", (40, 56), seed=at)
         Image.fromarray((pixels // 16).astype("uint8").transpose(1, 2, 0)).save(f"data/images/photo{at}.jpg")
