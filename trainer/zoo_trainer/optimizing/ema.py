@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from zoo_trainer.contract.task import Task
@@ -22,18 +23,21 @@ class Average:
     def __init__(self, task: Task, decay: float) -> None:
         self._decay = decay
         self.weights: dict[str, Tensor] = {}  # tied weights share one average
-        self._followed: list[tuple[nn.Module, str]] = []
+        self._followed: list[tuple[Mapping[str, Any], str]] = []
         self._averages: list[Tensor] = []
         stored = model_part(task, task.state_dict())
         by_identity: dict[int, Tensor] = {}
         for prefix, module in task.named_modules(remove_duplicate=False):
-            for own in (module.named_parameters, module.named_buffers):
+            for own, held in (
+                (module.named_parameters, module._parameters),
+                (module.named_buffers, module._buffers),
+            ):
                 for name, tensor in own(prefix, recurse=False, remove_duplicate=False):
                     if name not in stored:
                         continue
                     if id(tensor) not in by_identity:
                         by_identity[id(tensor)] = tensor.detach().clone()
-                        self._followed.append((module, name.rpartition(".")[2]))
+                        self._followed.append((held, name.rpartition(".")[2]))
                         self._averages.append(by_identity[id(tensor)])
                     self.weights[name] = by_identity[id(tensor)]
         # Blending would turn the infinities of a mask into NaN.
@@ -46,8 +50,8 @@ class Average:
         self._floats = copied.count(False)  # they come first
 
     def _live(self) -> list[Tensor]:
-        # Looked up at each step, since a module may replace a buffer.
-        return [getattr(module, key) for module, key in self._followed]
+        # Looked up at each step, since a module may replace a buffer, and without its slow `getattr`.
+        return [held[key] for held, key in self._followed]
 
     def update(self, steps_done: int) -> None:
         # Without the warm-up, a short run's average would be mostly its random start.
