@@ -69,8 +69,9 @@ def test_an_entry_that_is_no_reference_is_quoted(cli, site):
     """In its row, or in a warning where a newer importlib refuses the whole file."""
     site.add("odd", {"zoo.models": {"gnu": "not a reference!"}})
     outcome = cli("list", "--json")
-    assert "not a reference!" in outcome.out + outcome.err
-    assert "resnet18" in outcome.out
+    rows = {model["name"]: model for model in outcome.json}
+    assert "not a reference!" in (rows["gnu"]["error"] if "gnu" in rows else outcome.err)
+    assert "resnet18" in rows
 
 
 @pytest.mark.parametrize("file", ["entry_points.txt", "METADATA"])
